@@ -17,6 +17,7 @@ from conformance.history.events import (
     Remark,
     Renewed,
     Republished,
+    Retracted,
     Revoked,
     Subscribed,
 )
@@ -136,6 +137,7 @@ __all__ = [
     "Remark",
     "Renewed",
     "Republished",
+    "Retracted",
     "Revocable",
     "Revoked",
     "Rewindable",

@@ -35,6 +35,8 @@ NEEDS = {
     "lease": Need(lambda f: f.traits.lease, "the broker sets this consumer no lease ({mode})"),
     "subscription": Need(lambda f: f.traits.subscription, "the broker keeps no subscription for it ({mode})"),
     "rewind": Need(lambda f: f.traits.rewindable, "the broker cannot replay for this consumer ({mode})"),
+    "widening": Need(lambda f: f.traits.widens, "no partition can be added to its source ({mode})"),
+    "expiring": Need(lambda f: f.traits.expiring, "it has no side service in which things expire"),
     "limits": Need(lambda f: f.traits.limits, "this transport reports no limits of its broker"),
     "long_effects": Need(lambda f: f.claims.long_effects, _unclaimed("long_effects")),
     "on_error": Need(lambda f: f.claims.on_error, _unclaimed("on_error")),

@@ -100,10 +100,12 @@ class Revoked(Event):
     """The broker took back all that this instance held: a rebalance, an eviction, a closed channel.
 
     `own_doing`: the consumer asked for that, or broke the protocol.
+    `stale_ack`: it broke the protocol by an ack that names no open delivery.
     """
 
     reason: str
     own_doing: bool = False
+    stale_ack: bool = False
 
 
 class Delivered(MessageEvent):
@@ -119,6 +121,12 @@ class Acked(MessageEvent):
 
     ref: str
     how: str
+
+
+class Retracted(MessageEvent):
+    """The consumer undid its confirmed ack, as by committing a lower offset."""
+
+    ref: str
 
 
 class Nacked(MessageEvent):
@@ -236,10 +244,21 @@ class Rejected(Event):
 
 
 class DeadLettered(MessageEvent):
-    """Found in the dead-letter destination."""
+    """Found in the dead-letter destination.
+
+    `unasked`: it came by a route that the harness added, and that the config does not ask for.
+    """
 
     intact: bool
     cause: bool
+    unasked: bool = False
+
+
+class Expired(Event):
+    """A store has forgotten something, as it would have by itself `seconds` into an outage."""
+
+    what: str
+    seconds: float
 
 
 # The consumer's processes
@@ -312,6 +331,23 @@ class Moved(Event):
     role: str
     before: tuple[int, ...]
     after: tuple[int, ...]
+
+
+class Widened(Event):
+    """The source has gained this partition. `ids` are the first messages on it."""
+
+    lane: int
+    ids: tuple[str, ...] = ()
+
+
+class Rested(Event):
+    """All was done, and the consumer has since had the time that an ack may take to save its position."""
+
+
+class StoodStill(Event):
+    """The harness itself did not run for this long, and so relayed nothing."""
+
+    seconds: float
 
 
 class Stalled(Event):
@@ -406,6 +442,7 @@ AnyEvent = (
     | Revoked
     | Delivered
     | Acked
+    | Retracted
     | Nacked
     | Unpromised
     | Renewed
@@ -422,6 +459,7 @@ AnyEvent = (
     | Unanswered
     | Rejected
     | DeadLettered
+    | Expired
     | Started
     | Exited
     | Lingered
@@ -431,6 +469,9 @@ AnyEvent = (
     | Fault
     | Healed
     | Moved
+    | Widened
+    | Rested
+    | StoodStill
     | Stalled
     | Paused
     | Measured

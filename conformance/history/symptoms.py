@@ -26,6 +26,11 @@ class Symptom(StrEnum):
     NOT_RESUBSCRIBED = "not-resubscribed"  # it lost its connection or subscription, and did not come back
     OUTLASTED_LEASE = "outlasted-lease"  # the broker keeps taking a slow message back
     REDELIVERED_LATE = "redelivered-late"  # the broker sent it again behind later ones
+    STALE_ACK = "stale-ack"  # lost: the ack of a delivery on an earlier connection settled it
+    RETRACTED = "retracted"  # the consumer undid an ack that the broker had confirmed
+    PUBLISH_REORDERED = "publish-reordered"  # a publish that was tried again landed behind a later one
+    NEW_LANE_IGNORED = "new-lane-ignored"  # the consumer never reads a partition that was added
+    FELL_SILENT = "fell-silent"  # its process lives on, but no longer answers or reads its connection
 
 
 # Part of the remark that the consumer has outstayed its own time-outs on a half-open connection.

@@ -63,6 +63,12 @@ class Traits(Struct, frozen=True, kw_only=True):
     # Its broker can run, or does run, on several nodes; and one of those then coordinates its group.
     cluster: bool = False
     coordinator: bool = False
+    # Its source can be given another partition while it runs.
+    widens: bool = False
+    # Its store keeps only the newest effect of each key.
+    overwrites: bool = False
+    # One of its side services can make things expire.
+    expiring: bool = False
 
     def store_has(self, ability: StoreAbility) -> bool:
         return ability in (_STORES_OF_FORMAT_1.get(self.effect, ()) if self.store is None else self.store)

@@ -73,20 +73,13 @@ class Plan:
 
 
 class Peer(NamedTuple):
-    """The consumer's end of a connection: which instance, and the address that it was given."""
+    """The consumer's end of a connection: which instance, and the address that it was given.
+
+    On a cluster, `nodes` has the tap's address for each node, by `Node.id`.
+    """
 
     instance: int
     address: Address
-
-    @property
-    def nodes(self) -> Mapping[int, Address]:
-        """On a cluster, the tap's address for each node, by `Node.id`."""
-        return {}
-
-
-class ClusterPeer(Peer):
-    """It still unpacks into two, as a transport may rely on."""
-
     nodes: Mapping[int, Address] = MappingProxyType({})
 
 
@@ -117,10 +110,14 @@ class Mode:
 
 
 class DeadLetter(NamedTuple):
-    """`cause`: it carries a header or property that could say why it was given up."""
+    """`cause`: it carries a header or property that could say why it was given up.
+
+    `provisioned`: the broker put it there by a route that the harness added, and would otherwise have dropped it.
+    """
 
     body: bytes
     cause: bool
+    provisioned: bool = False
 
 
 class Forgotten(NamedTuple):

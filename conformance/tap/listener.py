@@ -8,7 +8,7 @@ from conformance.history.recorder import Recorder
 from conformance.interfaces.codec import Codec
 from conformance.interfaces.holds import WrittenThroughTap
 from conformance.interfaces.servers import LOOPBACK, Address
-from conformance.interfaces.transport import ClusterPeer, Peer
+from conformance.interfaces.transport import Peer
 from conformance.tap.connection import Relay
 from conformance.tap.holds import Holds
 from conformance.tap.tls import Front
@@ -73,13 +73,11 @@ class Tap:
             )
         if not self.admitting or node in self.cut_off:
             return _TurnAway()
-        peer = ClusterPeer(self._instance, self.address)
-        peer.nodes = self._fronts
         relay = Relay(
             next(self._numbers),
             self._instance,
             self._upstream if node is None else upstreams[node],
-            self._codec(peer),
+            self._codec(Peer(self._instance, self.address, self._fronts)),
             self._recorder,
             self._holds,
             self.front,
