@@ -48,7 +48,6 @@ def open_stage(transport: str, broker: Broker, workload: str, folder: Path) -> S
         Traits(),
         workload,
         folder,
-        folder,
     )
 
 

@@ -14,7 +14,7 @@ from conformance.reports.gate import Objection
 from conformance.suites import profiles
 from conformance.suites.profiles import Profile
 
-FORMAT = 2
+FORMAT = 3
 CERTIFICATE_FILE = "certificate.json"
 
 
@@ -105,7 +105,7 @@ def discrepancies(certificate: Certificate, evidence: Evidence) -> Iterator[Obje
         yield from (Objection("fail", objection.text) for objection in found)
         return
     earned = issue(evidence, profile, certificate.issued, file_digest(evidence.folder / RESULTS_FILE))
-    if certificate.untested is None and evidence.results.rules < 2:
+    if certificate.untested is None and certificate.format == 1 == evidence.results.format:
         earned.untested = None
     for key, stated in msgspec.structs.asdict(certificate).items():
         if key != "format" and stated != getattr(earned, key):

@@ -104,7 +104,7 @@ TIMINGS = {
     "timeout": "without progress is a stall",
     "patience": "for a first stall to end",
     "notice": "to notice a dead connection",
-    "ack": "for an ack in calibration",
+    "ack": "for an ack in calibration, or to save its position",
 }
 
 FIGURES = {

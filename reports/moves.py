@@ -103,6 +103,8 @@ def _of_the_consumer(event: ev.Event) -> Move | None:
             return Move("consumer", "broker", "acknowledges", event.how)
         case ev.Nacked():
             return Move("consumer", "broker", "hands it back")
+        case ev.Retracted():
+            return Move("consumer", "broker", "takes its ack back", tone="warn")
         case ev.Renewed():
             return Move("consumer", "broker", "renews its lease")
         case ev.Subscribed():
@@ -148,6 +150,10 @@ def _of_the_harness(event: ev.Event) -> Move | None:
             return Move("consumer", None, "restarts it" if event.start > 1 else "starts it", tone="harness")
         case ev.OutageSupposed():
             return Move("all", None, "supposes an outage as long as the claimed one", tone="harness")
+        case ev.Expired():
+            return Move("store", None, "lets the outage pass", f"{event.what} expires", "harness")
+        case ev.Widened():
+            return Move("broker", None, f"adds partition {event.lane}", tone="harness")
         case ev.Audited():
             return Move("broker", None, "asks what is left", f"{len(event.pending)} pending", "harness")
         case ev.Evaluated():

@@ -45,11 +45,11 @@ def regressions(run: Results, baseline: Results) -> Iterator[Objection]:
             yield _regression(f"{earlier.key}, a scenario of your own, is no longer run")
         elif result and result.verdict == "skipped" and earlier.verdict != "skipped":
             yield _regression(f"{result.key} is now skipped: {result.why}")
-        elif result and result.standing == "known" and (new := _newly_excused(result, earlier, run.rules)):
+        elif result and result.standing == "known" and (new := _newly_excused(result, earlier)):
             yield _regression(f"{result.key} {new}")
 
 
-def _newly_excused(result: Result, earlier: Result, rules: int) -> str | None:
+def _newly_excused(result: Result, earlier: Result) -> str | None:
     """What the baseline listed as intermittent is not new, though it passed there by chance."""
     if result.known_findings and set(result.known_findings) <= set(earlier.known_findings):
         # The same findings can show in another scenario from one run to the next.
@@ -62,7 +62,7 @@ def _newly_excused(result: Result, earlier: Result, rules: int) -> str | None:
     new = [name for name in result.broken if name not in (*earlier.broken, *(earlier.known_properties or ()))]
     if earlier.standing == "pass" and (new or not earlier.intermittent):
         return "passed, and is now a known failure"
-    if earlier.standing == "known" and new and rules >= 2:
+    if earlier.standing == "known" and new:
         return f"is a known failure that now also breaks {', '.join(new)}"
     return None
 

@@ -1,15 +1,16 @@
 """What a run covers, and what it leaves open. Whatever shows a verdict says this beside it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
-from conformance.checks.results import Result, Results, Setting
+from conformance.checks.results import Judgement, Result, Results, Setting
 from conformance.reports.evidence import Evidence
-from conformance.reports.text import some
+from conformance.reports.text import counted, some
 from conformance.suites.catalogue import catalogue
-from conformance.suites.profiles import Profile, known_to
+from conformance.suites.profiles import Profile, all_known_to, known_to
 
 HALVES = ("consuming", "producing")
 
@@ -61,8 +62,10 @@ def tested_halves(run: Results, transport: str) -> list[str]:
 
 def whole_profile(run: Results) -> Profile | None:
     """The largest one of which no scenario is missing on any transport."""
-    names = ("full", "core", *["failover"] * (run.rules > 1))
-    return next((each for name in names if _is_whole(run, each := known_to(run.rules, name))), None)
+    known = all_known_to(run.rules)
+    return next(
+        (known[n] for n in ("full", "core", "failover") if n in known and _is_whole(run, known[n])), None
+    )
 
 
 def _is_whole(run: Results, profile: Profile) -> bool:
@@ -74,11 +77,23 @@ def _is_whole(run: Results, profile: Profile) -> bool:
 def _extent(run: Results) -> str:
     if not (profile := whole_profile(run)):
         return "no whole profile"
-    if run.rules > 1 and profile.name != "failover":
-        failover = known_to(run.rules, "failover")
-        if _is_whole(run, failover):
-            return f"{profile.title}, and {failover.title}"
+    failover = all_known_to(run.rules).get("failover")
+    if failover and failover != profile and _is_whole(run, failover):
+        return f"{profile.title}, and {failover.title}"
     return profile.title
+
+
+def repeats(judgements: Iterable[Judgement]) -> str | None:
+    """What the passes among them have tolerated."""
+    passes = [each for each in judgements if each.verdict == "pass"]
+    if not (handled := sum(each.handled_again for each in passes)):
+        return None
+    written = sum(each.written_again for each in passes)
+    outcome = f"{written} changed the store again" if written else "the store recognised every repeat"
+    return (
+        f"{counted(handled, 'message')} handled more than once, as the claims allow, and {outcome}. "
+        "A handler that is not idempotent would charge, send or add twice for each"
+    )
 
 
 def statement(evidence: Evidence) -> list[str]:
@@ -91,6 +106,7 @@ def statement(evidence: Evidence) -> list[str]:
             f"{'a stand-in for ' * setting.stand_in}version {setting.broker_version}, claiming": [
                 _worded(claim, value) for claim, value in claimed.items()
             ],
+            "repeats:": list(filter(None, [repeats(run.on(name))])),
             "tested:": [f"the {half} half" for half in tested_halves(run, name)],
             "not tested:": [f"the {half} half" for half in left.halves],
             "claimed but not tried:": [_worded(claim, claimed[claim]) for claim in left.claims],

@@ -127,10 +127,11 @@ def _ending(case: Case, entry: Entry, episode: Episode) -> tuple[str, str]:
         return f"{text}. It also lies in the dead-letter destination.", "bad" if episode.offences else "warn"
     if any(episode.offences.get(commit.n, "").startswith("Out of order") for commit in commits):
         return f"{text}, after a newer message of its key.", "bad"
-    if entry.overdue_at < entry.committed_at:
-        restarted = any(
-            entry.overdue_at < start.n < entry.committed_at for start in case.index.of(ev.Started)
-        )
+    stalls = (
+        stall.n for stall in case.index.of(ev.Stalled) if stall.owed == "effect" and entry.id in stall.ids
+    )
+    if (overdue_at := next(stalls, entry.committed_at)) < entry.committed_at:
+        restarted = any(overdue_at < start.n < entry.committed_at for start in case.index.of(ev.Started))
         return (
             f"{text}, but only after {'the harness restarted the consumer' if restarted else 'a stall'}.",
             "warn",

@@ -45,7 +45,7 @@ def explain(judgement: Judgement, index: Index | None) -> str:
     blocks = [f"inconclusive: {judgement.reason}"] if judgement.verdict == "inconclusive" else []
     blocks += [_violation(violation, index) for violation in judgement.violations]
     blocks += [_cause(each) for each in _distinct(judgement.diagnoses)]
-    closing = [f"note: {note}" for note in judgement.notes]
+    closing = [f"note: {note}" for note in (*judgement.notes, scope.repeats([judgement])) if note]
     if isinstance(judgement, Result):
         if judgement.reproduction:
             blocks.append(_reproduction(judgement))

@@ -111,7 +111,9 @@ def describe(event: ev.Event) -> str | None:
         case ev.Declined():
             return f"its publish to {event.destination} {'could not be routed' if event.unroutable else 'was refused'}"
         case ev.DeadLettered():
-            return "found in the dead-letter destination"
+            return (
+                "found in the dead-letter destination" + ", by a route that the harness added" * event.unasked
+            )
         case ev.Forgot():
             return (
                 "dropped by the broker" if event.what == "message" else "the broker may have dropped its ack"
@@ -153,6 +155,16 @@ def describe(event: ev.Event) -> str | None:
             return event.text
         case ev.Stalled():
             return f"no {event.owed} after {event.seconds:g} s without progress"
+        case ev.Retracted():
+            return "its ack is taken back by a lower position"
+        case ev.Expired():
+            return f"{event.what} expires, as it would after {event.seconds:g} s"
+        case ev.Widened():
+            return f"partition {event.lane} is added"
+        case ev.Rested():
+            return "it has had timing.ack to save its position"
+        case ev.StoodStill():
+            return f"the harness stood still for {event.seconds:g} s"
         case ev.Paused():
             return f"went on after a pause of {event.seconds:g} s"
     return None

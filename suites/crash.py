@@ -31,10 +31,11 @@ def later_requests(run: Run) -> Iterator[Hold]:
 
 
 @pytest.mark.core
-@pytest.mark.catches("never acknowledging; double effects")
+@pytest.mark.catches("never acknowledging; double effects; a position that is never saved")
 def test_baseline(run: Run) -> None:
-    """Nothing goes wrong."""
+    """Nothing goes wrong, and the consumer is restarted when it has finished."""
     run.publish(run.workload())
+    run.rest()
     run.recover_and_judge()
 
 

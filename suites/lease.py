@@ -18,16 +18,16 @@ def hand_work_to(run: Run, second: Consumer) -> None:
 
 
 def work_side_by_side(run: Run) -> None:
-    """Holds a key's first message with both instances up. During the freeze, the second may have come too late."""
-    run.consumer.let_subscribe(must_connect=False)
-    first, *later = run.workload(keys=1, each=3)
-    effect = run.hold_effect(first)
-    run.publish([first])
-    effect.reached()
-    run.publish(later)
-    run.let_finish(later)
-    effect.release()
-    run.settle()
+    """With two instances up, holds each commit of a message until the later ones have got as far as they can."""
+    for boundary in run.commit_boundaries[::2]:
+        first, *later = run.workload(keys=1, each=4) + run.workload(each=1)
+        write = run.hold_commit(first, boundary)
+        run.publish([first])
+        if write.reached_unless_spared():
+            run.publish(later)
+            run.let_finish(later)
+        write.release()
+        run.settle()
 
 
 @pytest.mark.core
@@ -68,6 +68,7 @@ def test_lease_frozen(run: Run) -> None:
         hand_work_to(run, successor)
     run.settle()
     if run.claims.ordering != "none":
+        run.consumer.let_subscribe(must_connect=False)
         work_side_by_side(run)
     # From here on, the instance that woke up has to do all the work again.
     successor.retire()
@@ -85,6 +86,20 @@ def test_lease_prefetch(run: Run) -> None:
     effect.reached()
     # Long enough for a waiting message to look as if it had used up its attempts.
     run.consumer.outlast_lease(min(run.claims.max_attempts, 5) if run.traits.window > 1 else 1)
+    run.recover_and_judge()
+
+
+@pytest.mark.core
+@pytest.mark.needs("scale_out")
+@pytest.mark.catches("a read and a write with no lock between them; one key on two instances")
+def test_key_overlap(run: Run) -> None:
+    """Two instances run. One's write is held while later messages of its key arrive; then many come at once."""
+    second = run.add_consumer()
+    second.let_subscribe(must_connect=False)
+    run.settle()
+    work_side_by_side(run)
+    # A write that does not name its message cannot be held, and overlaps only in a rush.
+    run.publish(run.workload(keys=1, each=40))
     run.recover_and_judge()
 
 

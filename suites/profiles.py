@@ -62,14 +62,14 @@ FULL_1 = (
     "crash_between_commits",
 )
 
-CORE = (
+CORE_2 = (
     *CORE_1,
     "outage_limits",
     "effect_limits",
 )
-FULL = (
-    *CORE,
-    *(name for name in FULL_1 if name not in CORE),
+FULL_2 = (
+    *CORE_2,
+    *(name for name in FULL_1 if name not in CORE_2),
     "store_errors",
     "store_errors_in_batch",
     "store_hang",
@@ -101,6 +101,8 @@ FULL = (
     *("publish_retry_queued", "publish_lands_late", "publish_shutdown", "publish_broker_down"),
     *("publish_concurrent", "publish_two_instances"),
 )
+CORE = (*CORE_2, "key_overlap", "store_errors", "store_outage", "outage_expiry")
+FULL = (*CORE, *(name for name in FULL_2 if name not in CORE), "partition_added")
 FAILOVER = (
     *("failover_effect", "failover_ack", "failover_reply"),
     *("failover_kill_effect", "failover_kill_ack", "failover_kill_reply"),
@@ -112,8 +114,10 @@ PROFILES = (
     Profile("failover", version=1, rules=2, scenarios=FAILOVER),
     Profile("core", version=1, rules=1, scenarios=CORE_1),
     Profile("full", version=1, rules=1, scenarios=FULL_1),
-    Profile("core", version=2, rules=2, scenarios=CORE),
-    Profile("full", version=2, rules=2, scenarios=FULL),
+    Profile("core", version=2, rules=2, scenarios=CORE_2),
+    Profile("full", version=2, rules=2, scenarios=FULL_2),
+    Profile("core", version=3, rules=3, scenarios=CORE),
+    Profile("full", version=3, rules=3, scenarios=FULL),
 )
 
 
@@ -121,11 +125,14 @@ def latest(name: str) -> Profile:
     return max(profile for profile in PROFILES if profile.name == name)
 
 
+def all_known_to(rules: int) -> dict[str, Profile]:
+    """By name, the newest version that a run under these rules can have covered."""
+    return {profile.name: profile for profile in sorted(PROFILES) if profile.rules <= rules}
+
+
 def known_to(rules: int, name: str) -> Profile:
-    """The newest version that a run under these rules can have covered."""
-    known = [profile for profile in PROFILES if profile.name == name and profile.rules <= rules]
-    if not known:
+    if name not in (known := all_known_to(rules)):
         raise InputError(
             f"these results were made under version {rules} of the rules, which has no {name} profile"
         )
-    return max(known)
+    return known[name]

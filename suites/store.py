@@ -47,6 +47,7 @@ def crash_in_retry(run: Run, effect: Hold, messages: list[Message]) -> None:
     heal(run, effect, messages)
 
 
+@pytest.mark.core
 @pytest.mark.catches("a kind of error that is logged and acknowledged; a retry that is tried only once")
 def test_store_errors(run: Run) -> None:
     """Writes end in 503, a reset, 429, 500, 502, 504 and 408: each once, and then each twice in a row."""
@@ -104,6 +105,7 @@ def outlast_retries(run: Run, *, refusing: bool) -> None:
     run.recover_and_judge()
 
 
+@pytest.mark.core
 @pytest.mark.outage
 @pytest.mark.catches("a drop once the retries are used up")
 def test_store_outage(run: Run) -> None:

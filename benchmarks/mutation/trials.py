@@ -13,7 +13,7 @@ from benchmarks.mutation.mutants import Consumer
 from benchmarks.mutation.outcomes import Outcome
 from benchmarks.mutation.random_kill import baseline
 from conformance.checks.findings import distinct
-from conformance.checks.order import key_order
+from conformance.checks.properties import key_order
 from conformance.checks.results import Diagnosis, Judgement
 from conformance.engine.stage import Stage
 from conformance.interfaces.servers import Broker

@@ -6,7 +6,6 @@ from itertools import pairwise
 from statistics import linear_regression
 
 from conformance.checks.case import Case, Observation
-from conformance.checks.causes import catalogue as causes
 from conformance.history import events as ev
 from conformance.history.index import Entry
 from conformance.history.limits import Limit, duration
@@ -32,13 +31,13 @@ def delivery_limit(case: Case, limit: Limit) -> Iterator[Observation]:
                     "no-loss",
                     entry.id,
                     f"was lost to a limit, although {outage}. {limit}",
-                    causes.DELIVERY_LIMIT,
+                    "deliveries",
                 )
         elif keeps_trying and not (limit.provisioned or entry.dead_lettered):
             lasts = _seconds_to_use_up(limit, entry)
             if lasts < case.claims.outage:
                 text = f"would be lost after about {lasts:.0f} s of failing writes, but {outage}. {limit}"
-                yield Observation("no-loss", entry.id, text, causes.DELIVERY_LIMIT)
+                yield Observation("no-loss", entry.id, text, "deliveries")
 
 
 def _seconds_to_use_up(limit: Limit, entry: Entry) -> float:

@@ -1,28 +1,14 @@
-"""`bounded-in-flight`."""
+"""The messages that each instance has taken and not finished, event by event."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from conformance.checks.case import Case, Observation
-from conformance.checks.causes import catalogue as causes
+from conformance.checks.case import Case
 from conformance.history import events as ev
 
 # An event that changes what an instance holds, and the ids which that instance then holds.
 Change = tuple[ev.Event, set[str]]
-
-
-def bounded_in_flight(case: Case) -> Iterator[Observation]:
-    if (limit := case.claims.max_in_flight) is None:
-        return
-    peak, first_over = 0, None
-    for event, held in in_flight(case):
-        peak = max(peak, len(held))
-        if not first_over and len(held) > limit and isinstance(event, ev.MessageEvent):
-            first_over = event.id
-    if first_over:
-        text = f"was one too many: up to {peak} messages were in flight, where max_in_flight is {limit}"
-        yield Observation("bounded-in-flight", first_over, text, causes.OVER_WINDOW)
 
 
 def in_flight(case: Case) -> Iterator[Change]:

@@ -1,60 +1,39 @@
-"""Runs every check on a history and gives the verdict."""
+"""Runs every check on a history and gives the verdict. The explanations come afterwards, and cannot change it."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from conformance.checks import contradictions, exposures, failovers
-from conformance.checks.blanks import lost_in_passing
 from conformance.checks.case import Case, Observation
 from conformance.checks.causes.diagnosis import diagnoses
-from conformance.checks.dead_letters import dead_letter
-from conformance.checks.doubts import certain, doubts
-from conformance.checks.duplicates import bounded_duplicates
-from conformance.checks.early_acks import ack_after_effect
-from conformance.checks.in_flight import bounded_in_flight
-from conformance.checks.invariants import invariant
+from conformance.checks.gaps import around_the_tap, doubts, gaps, lost_by_cluster
 from conformance.checks.limits import limits_of, within_limits
-from conformance.checks.loss import no_loss
-from conformance.checks.order import key_order
-from conformance.checks.phantoms import no_phantom
-from conformance.checks.progress import progress
+from conformance.checks.properties import CHECKS
 from conformance.checks.results import Balance, Diagnosis, Judgement, Verdict, Violation
-from conformance.checks.retries import bounded_retries
-from conformance.checks.shutdown import clean_shutdown
-from conformance.checks.single_effect import single_effect
-from conformance.checks.volatility import survives_a_restart
 from conformance.history import events as ev
+from conformance.history.index import Index
 from conformance.history.symptoms import Symptom
 
-# Gravest first: the order in which violations are shown.
-CHECKS = (
-    within_limits,
-    no_loss,
-    survives_a_restart,
-    progress,
-    bounded_duplicates,
-    single_effect,
-    invariant,
-    key_order,
-    dead_letter,
-    bounded_retries,
-    bounded_in_flight,
-    ack_after_effect,
-    clean_shutdown,
-    no_phantom,
-)
 MAX_NOTES = 20
+# The store alone shows these, so they need no tap.
+_SEEN_AT_THE_STORE = ("single-effect", "key-order", "no-phantom")
 
 
 def observations(case: Case) -> Iterator[Observation]:
-    checks = (lost_in_passing,) if case.index.of(ev.Unrecovered) else CHECKS
-    return (observation for check in checks for observation in check(case))
+    return (observation for check in (within_limits, *CHECKS) for observation in check(case))
 
 
 def judge(case: Case, advice: Mapping[Symptom, str]) -> Judgement:
     found, doubted = list(observations(case)), list(doubts(case))
-    broken = list(certain(case, observations)) if doubted else [each for each in found if each.property]
+    broken = suspected = [each for each in found if each.property]
+    if suspected and (doubted or case.index.of(ev.StoodStill)):
+        broken = _certain(case)
+        if not (broken or doubted):
+            seconds = max(pause.seconds for pause in case.index.of(ev.StoodStill))
+            doubted = [
+                f"the harness stood still for {seconds:.1f} s, which may be why {_summary(suspected[:1])}"
+            ]
     causes = diagnoses(case, broken, advice)
     violations = _violations(case, broken, causes)
     notes = _notes(case, [each for each in found if not each.property])
@@ -62,24 +41,38 @@ def judge(case: Case, advice: Mapping[Symptom, str]) -> Judgement:
         notes += [f"the rest of the scenario is in doubt: {reason}" for reason in doubted]
     verdict, reasons = _verdict(case, violations, doubted)
     fates: Counter[str] = Counter(map(case.fate, case.index.stored()))
+    repeated = [account.entry for account in case.accounts() if account.handled > 1]
     return Judgement(
         verdict=verdict,
         reason="; ".join(dict.fromkeys(reasons)) if reasons else None,
         violations=violations,
         diagnoses=causes,
         notes=notes,
-        lost_by_cluster=failovers.lost_by_cluster(case),
+        lost_by_cluster=lost_by_cluster(case),
         measured={event.what: event.figures for event in case.index.of(ev.Measured)},
         limits=limits_of(case),
         balance=Balance(published=fates.total(), **fates),
+        handled_again=len(repeated),
+        written_again=sum(len(entry.effects("committed")) > 1 for entry in repeated),
     )
+
+
+def _certain(case: Case) -> list[Observation]:
+    """The violations that came before any doubt, and that no pause of the harness could have brought about."""
+    ends = (doubt.n if doubt.sound_until is None else doubt.sound_until for doubt in case.index.of(ev.Doubt))
+    sound = Index(case.traits.beside)
+    for event in case.index.events[: min(ends, default=None)]:
+        sound.add(event)
+    tapped = not around_the_tap(case)
+    found = observations(replace(case, index=sound, pauses_strike=True))
+    return [each for each in found if each.property and (tapped or each.property in _SEEN_AT_THE_STORE)]
 
 
 def _verdict(case: Case, violations: list[Violation], doubted: list[str]) -> tuple[Verdict, list[str]]:
     """With the reasons for one that is neither a pass nor a failure."""
     if violations:
         return "fail", []
-    if reasons := doubted or list(_gaps(case)):
+    if reasons := doubted or list(gaps(case)):
         return "inconclusive", reasons
     if reasons := [event.reason for event in case.index.of(ev.Skipped)]:
         return "skipped", reasons
@@ -92,6 +85,7 @@ def _notes(case: Case, found: list[Observation]) -> list[str]:
     for observation in found:
         alike.setdefault(re.sub(r"\S*\d\S*", "", observation.text), []).append(observation)
     notes = [_summary(group) for group in alike.values()][:MAX_NOTES]
+    notes += dict.fromkeys(each.reason for each in case.index.of(ev.Revoked) if each.stale_ack)
     if exits := [event for event in case.index.of(ev.Exited) if not event.asked]:
         notes.append(f"the consumer exited by itself {len(exits)} time(s), last with status {exits[-1].code}")
     return notes
@@ -118,21 +112,3 @@ def _summary(group: list[Observation]) -> str:
     first = group[0]
     others = len({observation.id for observation in group} - {first.id, None})
     return " ".join(filter(None, [first.id, first.text, f"(and {others} more)" if others else ""]))
-
-
-def _gaps(case: Case) -> Iterator[str]:
-    """Reasons why finding nothing wrong is not a pass."""
-    yield from (missed.reason for missed in case.index.of(ev.Missed))
-    reached = {event.hold for event in case.index.of(ev.Reached)}
-    for hold in case.index.of(ev.Armed):
-        if hold.hold not in reached and not hold.optional:
-            yield f"the fault never fired: no {hold.what} for {', '.join(hold.ids[:3])}"
-    for entry in case.index.stored():
-        sent_again = entry.publishes > 1 and entry.committed and not entry.forgotten
-        if sent_again and len(entry.of(ev.Delivered)) < entry.publishes:
-            yield f"the fault never fired: {entry.id} was published again, but not delivered again"
-    if not case.index.stored():
-        yield "nothing was published"
-    yield from exposures.gaps(case)
-    yield from contradictions.gaps(case)
-    yield from failovers.gaps(case)

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from conformance.checks.attempts import commits_slower_than
 from conformance.checks.case import Case, Observation
-from conformance.checks.causes import catalogue as causes
 from conformance.checks.delivery_limits import delivery_limit
 from conformance.history import events as ev
 from conformance.history.limits import Limit, duration
@@ -22,6 +20,17 @@ def within_limits(case: Case) -> Iterator[Observation]:
             yield from delivery_limit(case, limit)
         elif limit.bounds == "effect":
             yield from _effect_limit(case, limit)
+    if case.index.of(ev.RestartSupposed) and case.claims.delivery != "at-most-once":
+        yield from _volatile_outputs(case)
+
+
+def _volatile_outputs(case: Case) -> Iterator[Observation]:
+    """The harness reads each output at once, so no restart would show that the broker had it only in memory."""
+    for entry in case.index.stored():
+        outputs = [each for each in entry.of(ev.Republished) if each.output]
+        if outputs and all(each.volatile for each in outputs):
+            text = "would be lost in a restart of the broker: it was published as a transient message"
+            yield Observation("no-loss", entry.id, text, "volatile")
 
 
 def _expiry(case: Case, limit: Limit) -> Iterator[Observation]:
@@ -30,9 +39,9 @@ def _expiry(case: Case, limit: Limit) -> Iterator[Observation]:
         return
     text = f"{limit}, but claims.outage is {duration(outage)}"
     if limit.then == "replays":
-        yield Observation("bounded-duplicates", None, text, causes.BROKER_LIMIT)
+        yield Observation("bounded-duplicates", None, text, "expiry")
     elif limit.then == "discards" and case.claims.delivery != "at-most-once":
-        yield Observation("no-loss", None, text, causes.BROKER_LIMIT if limit.value else causes.NOTHING_KEPT)
+        yield Observation("no-loss", None, text, "expiry" if limit.value else "nothing kept")
 
 
 def _effect_limit(case: Case, limit: Limit) -> Iterator[Observation]:
@@ -42,10 +51,10 @@ def _effect_limit(case: Case, limit: Limit) -> Iterator[Observation]:
         return
     for id in case.index.held():
         entry = case.index.entries[id]
-        slow = commits_slower_than(limit.value, entry)
+        slow = entry.commits_slower_than(limit.value)
         if len(slow) > 1 and slow[0].n < stalls[-1].n:
             text = (
                 f"outlasted a limit {len(slow)} times, and the consumer stalled although claims.long_effects "
                 f"is set. {limit}"
             )
-            yield Observation("progress", id, text, causes.OUTLASTED_LEASE)
+            yield Observation("progress", id, text, "slow effect")

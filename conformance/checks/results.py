@@ -10,7 +10,7 @@ from conformance.history.limits import Limit
 from conformance.history.steps import Step
 from conformance.history.traits import Traits
 
-FORMAT = 2
+FORMAT = 3
 
 Verdict = Literal["pass", "fail", "inconclusive", "skipped"]
 Standing = Verdict | Literal["known"]
@@ -97,6 +97,9 @@ class Judgement(Struct, kw_only=True):
     # Confirmed messages that a cluster lost by itself. They make the scenario inconclusive.
     lost_by_cluster: list[str] = []
     balance: Balance | None = None
+    # How many messages were handled more than once, and how many of those changed the store more than once.
+    handled_again: int = 0
+    written_again: int = 0
     measured: dict[str, dict[str, float]] = {}
     limits: list[Limit] = []
 

@@ -1,11 +1,11 @@
-"""The version of the rules: the properties and the profiles that a run was made under."""
+"""The version of the rules, which says what profiles a run could cover. All runs are judged by the same checks."""
 
 from pathlib import Path
 
 from conformance.errors import InputError
 
-# Raise it whenever a history could get another verdict, or a profile gets a new version.
-RULES = 2
+# Raise it whenever a profile gets a new version.
+RULES = 3
 
 
 def require_known(rules: int, file: Path) -> None:

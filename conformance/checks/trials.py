@@ -2,11 +2,8 @@
 
 from collections.abc import Callable
 
-from conformance.checks.attempts import Attempts, commits_slower_than
 from conformance.checks.case import Case
-from conformance.checks.store_failures import counts_as_attempt
 from conformance.history import events as ev
-from conformance.history.index import Entry
 
 
 def tried_claims(case: Case) -> frozenset[str]:
@@ -27,17 +24,12 @@ def _shared_a_key(case: Case) -> bool:
     return len(set(keys)) < len(keys)
 
 
-def _used_up_its_attempts(case: Case, entry: Entry) -> bool:
-    attempts = sum(counts_as_attempt(case.index, failure) for failure in entry.effects("failed"))
-    return attempts >= case.claims.max_attempts
-
-
-def _set_back(case: Case) -> list[Entry]:
-    return [entry for entry in case.index.stored() if entry.setbacks]
-
-
 def _ran_out_of_attempts(case: Case) -> bool:
-    return any(_used_up_its_attempts(case, entry) for entry in _set_back(case))
+    return any(
+        account.failures - len(account.entry.effects("refused")) >= case.claims.max_attempts
+        for account in case.accounts()
+        if account.failures
+    )
 
 
 def _met_a_hopeless_message(case: Case) -> bool:
@@ -49,9 +41,7 @@ def _met_a_hopeless_message(case: Case) -> bool:
 
 def _reached_the_crash_limit(case: Case) -> bool:
     limit = case.claims.crash_limit
-    return limit is not None and any(
-        Attempts(case.index.kills, entry.events).crashes >= limit for entry in _set_back(case)
-    )
+    return limit is not None and any(len(account.attempts.crashes) >= limit for account in case.accounts())
 
 
 def _outlasted_a_lease(case: Case) -> bool:
@@ -59,11 +49,11 @@ def _outlasted_a_lease(case: Case) -> bool:
     if case.header.scenario == "effect_limits":
         return True
     lease = case.traits.lease
-    return lease is not None and any(commits_slower_than(lease, entry) for entry in case.index.stored())
+    return lease is not None and any(entry.commits_slower_than(lease) for entry in case.index.stored())
 
 
 def _stood_for_an_outage(case: Case) -> bool:
-    return bool(case.index.of(ev.OutageSupposed) or case.index.outages)
+    return bool(case.index.of(ev.OutageSupposed) or any(fault.outage for fault in case.index.of(ev.Fault)))
 
 
 _TRIALS: dict[str, Callable[[Case], bool]] = {

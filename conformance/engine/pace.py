@@ -12,18 +12,13 @@ class Pace:
     traits: Traits
     # Extra time for each step, where the scenario itself has made the consumer slow.
     allowance: float = 0.0
-    # The longest pause after which the consumer has gone on, in this scenario or an earlier one.
+    # The longest pause after which the consumer has gone on in this scenario.
     pause: float = 0.0
 
     @property
     def hold(self) -> float:
         """For how long an effect is held, to give an early ack its chance."""
         return self.timing.hold or self.traits.hold
-
-    @property
-    def known_loss(self) -> float:
-        """For how long a loss is watched, once one with the same finding has outlasted `timing.patience`."""
-        return self.hold + 2 * self.traits.effect_delay + self.allowance + self.pause
 
     @property
     def quiet_period(self) -> float:

@@ -4,22 +4,30 @@ import asyncio
 import time
 
 from conformance.history import events as ev
-from conformance.history.fault_log import FaultLog
-from conformance.history.index import Index
+from conformance.history.recorder import Recorder
 
-TICK = 0.25
-# About the shortest heartbeat, lease or write time-out that a consumer would set.
-SHORTEST_PAUSE = 1.0
-_STOOD_STILL = "the harness stood still"
+TICK = 0.1
+# With a tick, still below the shortest heartbeat, lease or write time-out that a consumer would set.
+SHORTEST_PAUSE = 0.7
 
 
-def watch_for_pauses(faults: FaultLog, due: float | None = None) -> None:
-    """Runs on the loop, until that closes. While it stands still the tap relays nothing, not even a heartbeat."""
-    now = time.monotonic()
-    if due is not None and now - due >= SHORTEST_PAUSE:
-        faults.strike("network", f"{_STOOD_STILL} for {now - due:.0f} s")
-    asyncio.get_running_loop().call_later(TICK, watch_for_pauses, faults, now + TICK)
+class Pauses:
+    """It lives on the loop. While that stands still the tap relays nothing, not even a heartbeat."""
 
+    def __init__(self, recorder: Recorder) -> None:
+        self.seconds = 0.0
+        self._recorder = recorder
+        self._looked = time.monotonic()
 
-def pauses_since(index: Index, moment: float) -> int:
-    return sum(fault.t > moment and fault.what.startswith(_STOOD_STILL) for fault in index.of(ev.Fault))
+    def watch(self) -> None:
+        """Goes on until the loop closes."""
+        self.look()
+        asyncio.get_running_loop().call_later(TICK, self.watch)
+
+    def look(self) -> float:
+        """The length of all pauses so far."""
+        previous, self._looked = self._looked, time.monotonic()
+        if (gap := self._looked - previous) >= SHORTEST_PAUSE:
+            self.seconds += gap
+            self._recorder.record(ev.StoodStill(round(gap, 1)))
+        return self.seconds

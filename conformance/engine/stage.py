@@ -20,10 +20,8 @@ from conformance.engine.effects import DATABASE, Effect
 from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
 from conformance.engine.hold_control import HoldControl
-from conformance.engine.losses import Losses
 from conformance.engine.pace import Pace
-from conformance.engine.patience import Patience
-from conformance.engine.pauses import watch_for_pauses
+from conformance.engine.pauses import Pauses
 from conformance.engine.stores import Stores
 from conformance.engine.subject import Subject
 from conformance.engine.supervision import AbandonedError, Supervisor, first_gone
@@ -75,9 +73,8 @@ class Stage:
     """Only `Run` and calibration take the whole of it. They hand each part to whatever uses that."""
 
     def __init__(
-        self, subject: Subject, servers: Servers, traits: Traits, scenario: str, folder: Path, stalls: Path
+        self, subject: Subject, servers: Servers, traits: Traits, scenario: str, folder: Path
     ) -> None:
-        """`stalls` is the folder in which the run keeps its `Patience`."""
         supervised = servers.supervised(subject.transport.name)
         if dead := first_gone(supervised):
             raise BrokerError(dead)
@@ -104,7 +101,8 @@ class Stage:
                 lambda error: recorder.record(ev.Doubt(f"error in the harness: {error}")), recorder.ran_short
             )
             stack.callback(loop.close)
-            loop.call(partial(watch_for_pauses, self.faults))
+            pauses = Pauses(recorder)
+            loop.call(pauses.watch)
             holds = Holds(recorder, self.faults)
             self.holds = HoldControl(holds, loop)
 
@@ -146,11 +144,8 @@ class Stage:
             if isinstance(source, Producer):
                 source.serve(self.fleet, stores.take_stock)
             self.supervisor = Supervisor(supervised, self.fleet, recorder)
-            patience = Patience(stalls, scenario)
-            pace = Pace(subject.timing, traits, pause=patience.longest_pause())
-            losses = Losses(self.case, source, loop, self.keeps_state)
             self.waiter = Waiter(
-                pace,
+                Pace(subject.timing, traits),
                 self.case,
                 recorder,
                 self.fleet,
@@ -158,8 +153,8 @@ class Stage:
                 source,
                 stores,
                 self.supervisor,
-                patience,
-                losses,
+                pauses,
+                self.keeps_state,
             )
             self.waiter.meanwhile(self._tend_services)
             self._cleanup = stack.pop_all()
@@ -172,8 +167,7 @@ class Stage:
 
     def keeps_state(self) -> bool:
         """Has the consumer a place to keep things that a restart would read back? Its effects' database is one."""
-        invariants = any(effect.invariant for effect, _ in self.stores)
-        return bool(self.servers.services) or invariants or self._wiring.has_own_files()
+        return bool(self.servers.services) or self.stores.have_invariants or self._wiring.has_own_files()
 
     def judge(self) -> Judgement:
         self.recorder.flush()

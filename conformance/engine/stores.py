@@ -29,6 +29,7 @@ class Stores:
             planned.loop.run(store.open())
             self._stores.append((effect, store))
         self.aimed = self._stores[0][1]
+        self.have_invariants = any(effect.invariant for effect, _ in self._stores)
 
     def __iter__(self) -> Iterator[tuple[Effect, Store]]:
         return iter(self._stores)

@@ -7,10 +7,8 @@ from typing import NoReturn
 from conformance.checks.case import Case
 from conformance.engine.fleet import Fleet
 from conformance.engine.hold_control import HoldControl
-from conformance.engine.losses import Loss, Losses
 from conformance.engine.pace import Pace
-from conformance.engine.patience import Patience, occasion_of
-from conformance.engine.pauses import pauses_since
+from conformance.engine.pauses import Pauses
 from conformance.engine.stores import Stores
 from conformance.engine.supervision import EXITS_AT_START, StepMissedError, Supervisor
 from conformance.errors import MachineError
@@ -23,8 +21,8 @@ from conformance.system import descriptors
 POLL = 0.02
 # A consumer that spins is never calm.
 CALM_WITHIN = 1.5
+# So many pauses of the harness, each of a second or more, can each have cost the consumer its session.
 STARVED = 3
-LOSS_POLL = 0.25
 
 Condition = Callable[[], object]
 Owed = Callable[[], Iterable[str]]
@@ -41,8 +39,8 @@ class Waiter:
         source: Source,
         stores: Stores,
         supervisor: Supervisor,
-        patience: Patience,
-        losses: Losses,
+        pauses: Pauses,
+        keeps_state: Callable[[], bool],
     ) -> None:
         self.pace = pace
         self._case = case
@@ -53,11 +51,10 @@ class Waiter:
         self._source = source
         self._stores = stores
         self._supervisor = supervisor
-        self._patience = patience
-        self._losses = losses
-        self._waited_out_in: str | None = None
+        self._pauses = pauses
+        self._keeps_state = keeps_state
         self._now = recorder.now
-        self._tended = self._losses_read = 0.0
+        self._tended = 0.0
         self._chores: list[Callable[[], None]] = []
 
     def meanwhile(self, chore: Callable[[], None]) -> None:
@@ -89,10 +86,8 @@ class Waiter:
             nonlocal met
             return (met := bool(condition()))
 
-        while not self._until(
-            lambda: holds() or self._is_known_loss(began, owed), lambda: self._deadline(began)
-        ):
-            if not self._sit_out(began, holds, self._losses.of(set(owed()))) or met:
+        while not self._until(holds, lambda: self._deadline(began)):
+            if not self._sit_out(began, holds, set(owed())) or met:
                 break
         return met
 
@@ -101,12 +96,12 @@ class Waiter:
         if on_lock := self._stores.aimed.blocked():
             self._recorder.remark("another instance waits for a lock that instance 0 has in the store")
         since = max(began, self._index.advanced)
-        # Each can cost the consumer its session, so that it never gets to work.
-        if (pauses := pauses_since(self._index, since)) >= STARVED:
+        pauses = sum(each.t > since and each.seconds >= 1 for each in self._index.of(ev.StoodStill))
+        if pauses >= STARVED:
             reason = f"the machine is too busy: the harness itself stood still {pauses} times during a stall"
             self._recorder.record(ev.Doubt(reason))
         seconds = round(self._now() - since, 1)
-        self._recorder.record(ev.Stalled(owed, seconds, tuple(ids), self._waited_out_in, on_lock))
+        self._recorder.record(ev.Stalled(owed, seconds, tuple(ids), on_lock=on_lock))
 
     def while_advancing(self, pause: float, condition: Condition = lambda: False) -> None:
         """Waits until no message has got further for `pause`, though the consumer had a core to work on."""
@@ -158,43 +153,34 @@ class Waiter:
             calm_looks = 0 if any(instance.wants_cpu() for instance in self._fleet) else calm_looks + 1
             self.within(POLL)
 
-    def _is_known_loss(self, began: float, owed: Owed) -> bool:
-        """Is it all gone in a way that this run has watched to the end before, with the consumer up and idle?"""
-        idle_since = max(began, self._index.advanced)
-        if self._now() < max(idle_since + self.pace.known_loss, self._losses_read + LOSS_POLL):
-            return False
-        self._losses_read = self._now()
-        if not self._patience.has_seen_a_loss() or self._losses.may_have_a_store():
-            return False
-        if self._fleet.starting() or any(instance.wants_cpu() for instance in self._fleet):
-            return False
-        self._waited_out_in = self._patience.lost_in(self._losses.of(set(owed())))
-        return self._waited_out_in is not None
-
-    def _sit_out(self, began: float, condition: Condition, losses: set[Loss]) -> bool:
+    def _sit_out(self, began: float, condition: Condition, owed: set[str]) -> bool:
         """Watches a stall. True once the condition holds, or a message gets further."""
-        advanced = self._index.advanced
+        advanced, pace = self._index.advanced, self.pace
         since = max(began, advanced)
-        pace, patience, occasion = self.pace, self._patience, occasion_of(self._index)
         self._supervisor.require_wiring(least_exits=EXITS_AT_START)
-        # Another worker may have seen a longer pause by now.
-        allowed_for = since + pace.quiet_period - pace.pause + patience.longest_pause()
-
-        def deadline() -> float:
-            self._waited_out_in = patience.ran_out_in(occasion, losses)
-            return allowed_for if self._waited_out_in else since + pace.allowance + pace.timing.patience
-
-        if self._until(lambda: condition() or self._index.advanced > advanced, deadline):
+        deadline = since if self._fails_anyway(owed) else since + pace.allowance + pace.timing.patience
+        if self._until(lambda: condition() or self._index.advanced > advanced, lambda: deadline):
             seconds = round(self._now() - since, 1)
             self._recorder.record(ev.Paused(seconds))
             pace.pause = max(pace.pause, min(seconds, pace.timing.patience))
-            patience.went_on_after(pace.pause)
             return True
         self._supervisor.require_servers()
         self._supervisor.require_wiring()
-        if not self._waited_out_in:
-            patience.run_out(occasion, losses)
         return False
+
+    def _fails_anyway(self, owed: set[str]) -> bool:
+        """More patience cannot change the verdict after a stall, or once a key's order is past keeping.
+
+        In the second case it could change the property, if the broker or a store may yet bring the messages back.
+        """
+        if self._index.of(ev.Stalled):
+            return True
+        entries = [self._index.entries[id] for id in owed]
+        passed_over = all(self._case.overtaken(entry) and not entry.of(ev.Republished) for entry in entries)
+        ordered = self._case.claims.ordering != "none"
+        return (
+            bool(entries) and ordered and passed_over and not self._keeps_state() and self._source.drained()
+        )
 
     def _deadline(self, began: float) -> float:
         deadline = max(began, self._index.advanced) + self.pace.quiet_period
@@ -206,14 +192,18 @@ class Waiter:
         return deadline
 
     def _until(self, condition: Condition, deadline: Callable[[], float]) -> bool:
-        changed = self._recorder.changed
+        """A pause of the harness does not count towards the deadline."""
+        changed, paused_before, paused = self._recorder.changed, self._pauses.seconds, 0.0
         while True:
             changed.clear()
             self._supervise()
             if condition():
                 return True
-            if (left := deadline() - self._now()) <= 0:
-                return False
+            if (left := deadline() + paused - self._now()) <= 0:
+                known, paused = paused, self._fleet.loop.call(self._pauses.look) - paused_before
+                if paused == known:
+                    return False
+                continue
             changed.wait(min(POLL, left))
 
     def _supervise(self) -> None:
@@ -221,12 +211,12 @@ class Waiter:
         failed_at, failures = self._index.last_setback
         if failures <= self._case.claims.max_attempts:
             # Each attempt that it is allowed may be followed by a back-off of its own.
-            self._index.advanced = max(self._index.advanced, failed_at)
+            self._recorder.advance(failed_at)
         if self._recorder.shortage:
             raise self._recorder.shortage
         if self._fleet.notice_subscriptions():
             # Having only just come up, it is owed a whole quiet period.
-            self._index.advanced = self._now()
+            self._recorder.advance(self._now())
         self._stores.tend()
         for chore in self._chores:
             chore()

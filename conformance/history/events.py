@@ -353,7 +353,7 @@ class StoodStill(Event):
 class Stalled(Event):
     """Nothing stood in the consumer's way, yet for `seconds` it did not bring what it `owed` for `ids`.
 
-    `waited_out_in` is the scenario in which such a stall had already outlasted `timing.patience`.
+    `waited_out_in`, in format 2 alone: the wait was cut short after such a stall in that other scenario.
     `on_lock`: one of its instances was waiting for a lock that another had in the store.
     """
 

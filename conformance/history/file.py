@@ -11,9 +11,10 @@ import msgspec
 from conformance.errors import InputError
 from conformance.history.events import AnyEvent, Audited, Doubt, Event
 from conformance.history.index import Index
+from conformance.history.migration import migrated
 from conformance.history.traits import Traits
 
-FORMAT = 2
+FORMAT = 3
 HISTORY_FILE = "history.jsonl"
 MAX_LINE_BYTES = 16 * 1024 * 1024
 BLOCK_BYTES = 64 * 1024
@@ -30,6 +31,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="c
     timing: dict[str, float | None]
     traits: Traits
     stand_in: bool = False
+    # The harness killed the consumer wherever an ack came before its write. In format 1 it did not.
+    pursuit: bool = True
 
 
 class _Version(msgspec.Struct):
@@ -49,7 +52,7 @@ def read(path: Path) -> tuple[Header, Index]:
                 if header and (events := _plain(lines, decoder, len(index.events) + 1)):
                     for event in events:
                         number += 1
-                        index.add(event)
+                        index.add(migrated(event, header.format))
                     continue
                 for line in lines:
                     number += 1
@@ -64,7 +67,7 @@ def read(path: Path) -> tuple[Header, Index]:
                     event = decoder.decode(text)
                     if event.n != len(index.events) + 1:
                         raise ValueError(f"event {event.n} stands where {len(index.events) + 1} belongs")
-                    index.add(event)
+                    index.add(migrated(event, header.format))
     except OSError as error:
         raise InputError(f"cannot read the history {path}: {error.strerror}") from None
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -99,4 +102,5 @@ def _header(text: str) -> Header:
         raise ValueError("it does not begin with a history's header")
     if version.format > FORMAT:
         raise ValueError(f"its format {version.format} is newer than {FORMAT}; upgrade conformance")
-    return msgspec.json.decode(text, type=Header)
+    header = msgspec.json.decode(text, type=Header)
+    return msgspec.structs.replace(header, pursuit=header.format > 1)

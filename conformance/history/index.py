@@ -1,7 +1,6 @@
 """A history's events, sorted by message and by fault as they come. Checks and waits both read it."""
 
 import math
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, KeysView
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,17 +8,16 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from conformance.history import events as ev
-from conformance.history.spans import Spans
 
 Kind = TypeVar("Kind", bound=ev.Event)
 
 
 @dataclass(slots=True)
-class Disturbance:
-    """Something that may make a correct consumer repeat work: a fault, an exit or a revocation."""
+class Span:
+    """A fault, and the number of the event that healed it."""
 
-    cause: ev.Fault | ev.Exited | ev.Revoked
-    end: float
+    cause: ev.Fault
+    end: float = math.inf
 
     @property
     def start(self) -> int:
@@ -50,9 +48,6 @@ class Entry(Struct, gc=False):
     committed_at: float = math.inf
     last_applied_at: int = 0
     dead_lettered_at: float = math.inf
-    # Since its last publish: when it was first waited for in vain, and when a later one of its key took effect.
-    overdue_at: float = math.inf
-    overtaken_at: float = math.inf
     confirmed_refs: set[str] = set()
     # The names of its other effects that have yet to be committed.
     lacks: frozenset[str] = frozenset()
@@ -93,15 +88,11 @@ class Entry(Struct, gc=False):
     def effects(self, *outcomes: ev.Outcome) -> list[ev.Effect]:
         return [e for e in self.events if type(e) is ev.Effect and e.outcome in outcomes]
 
-    def since_last_publish(self, before: float = math.inf) -> list[ev.MessageEvent]:
-        """Its events until that moment, beginning with the last publish among them."""
-        newest_first = []
-        for event in reversed(self.events):
-            if event.n < before:
-                newest_first.append(event)
-                if type(event) is ev.Published:
-                    break
-        return newest_first[::-1]
+    def commits_slower_than(self, seconds: float) -> list[ev.Effect]:
+        began = {attempt.request: attempt.t for attempt in self.of(ev.Attempted)}
+        return [
+            each for each in self.effects(*ev.APPLIED) if each.t - began.get(each.request, each.t) > seconds
+        ]
 
 
 class Index:
@@ -113,9 +104,7 @@ class Index:
         # The ids that were ever dead-lettered, and those that were ever rewound.
         self.given_up: set[str] = set()
         self.rewound: set[str] = set()
-        self.disturbances: list[Disturbance] = []
         self.kills: list[int] = []
-        self.outages: list[tuple[ev.Outage, Disturbance]] = []
         self.pending: frozenset[str] | None = None
         self.open_requests: set[int] = set()
         # When a message last got further than it had been before. Endless repeats are no progress,
@@ -124,30 +113,16 @@ class Index:
         # The latest write that failed: when, and how many of that message's have.
         self.last_setback = 0.0, 0
         self._general: dict[type, list[ev.Event]] = {}
-        # For each key, in order, the messages behind the newest that has taken effect.
-        self._in_line: defaultdict[str, deque[Entry]] = defaultdict(deque)
-        self._faults: dict[int, Disturbance] = {}
-        self._fault_changes = 0
+        self._faults: dict[int, Span] = {}
         self._last_fault_at = 0
-        self._fault_spans = 0, Spans(())
 
     def of(self, kind: type[Kind]) -> list[Kind]:
         """The events of a kind that is not about one message."""
         return self._general.get(kind, [])  # type: ignore[return-value]
 
-    def faults(self) -> list[Disturbance]:
+    def faults(self) -> list[Span]:
         """A copy, since another thread may be adding."""
         return list(self._faults.values())
-
-    def in_fault(self, after: float, before: float) -> bool:
-        """Did a fault begin before the one moment, and last until after the other?"""
-        # Read first, and counted only after a change, since another thread may be adding.
-        changes = self._fault_changes
-        indexed, spans = self._fault_spans
-        if indexed != changes:
-            spans = Spans((fault.start, fault.end) for fault in self.faults())
-            self._fault_spans = changes, spans
-        return spans.any(after, before)
 
     def stored(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.stored]
@@ -157,39 +132,30 @@ class Index:
         return dict.fromkeys(id for hold in self.of(ev.Reached) for id in hold.ids).keys()
 
     def add(self, event: ev.Event) -> None:
-        self.events.append(event)
         if step := _STEPS.get(type(event)):
             id = event.id  # type: ignore[attr-defined]
             if (entry := self.entries.get(id)) is None:
                 if type(event) is not ev.Published:
                     raise ValueError(f"message {id} was never published")
                 entry = self.entries[id] = self.incomplete[id] = Entry(event, lacks=self._other_effects)
-                self._in_line[event.key].append(entry)
+            # Only now, so that whoever reads along from another thread finds its entry.
+            self.events.append(event)
             entry.events.append(event)  # type: ignore[arg-type]
             if step(self, entry, event):
-                self.advanced = event.t
+                self.advanced = max(self.advanced, event.t)
         else:
+            self.events.append(event)
             self._add_general(event)
 
     def _add_general(self, event: ev.Event) -> None:
         self._general.setdefault(type(event), []).append(event)
         if type(event) is ev.Fault:
-            fault = self._faults[event.fault] = Disturbance(event, math.inf)
-            self.disturbances.append(fault)
-            self._fault_changes += 1
+            self._faults[event.fault] = Span(event)
             self._last_fault_at = event.n
             if event.category == "kill":
                 self.kills.append(event.n)
-            if event.outage:
-                self.outages.append((event.outage, fault))
         elif type(event) is ev.Healed and event.fault in self._faults:
             self._faults[event.fault].end = event.n
-            self._fault_changes += 1
-        elif type(event) is ev.Revoked or (type(event) is ev.Exited and not event.asked):
-            self.disturbances.append(Disturbance(event, event.n))
-        elif type(event) is ev.Stalled and event.owed == "effect":
-            for entry in filter(None, map(self.entries.get, event.ids)):
-                entry.overdue_at = min(entry.overdue_at, event.n)
         elif type(event) is ev.Audited:
             self.pending = frozenset(event.pending)
 
@@ -198,7 +164,7 @@ class Index:
     def _published(self, entry: Entry, event: ev.Published) -> bool:
         changed = entry.confirmed or entry.dead_lettered
         entry.publishes += 1
-        entry.confirmed_at = entry.overdue_at = entry.overtaken_at = math.inf
+        entry.confirmed_at = math.inf
         if entry.dead_lettered:
             # A dead letter that is replayed needs an outcome all over again.
             entry.dead_lettered_at = entry.acked_at = math.inf
@@ -264,7 +230,6 @@ class Index:
         if first := event.outcome == "committed" and event.n < entry.committed_at:
             entry.committed_at = event.n
             self._note_if_complete(entry)
-            self._move_up(entry)
         return first or redone
 
     def _other_effect(self, entry: Entry, event: ev.OtherEffect) -> bool:
@@ -277,12 +242,6 @@ class Index:
         entry.stored |= entry.unpromised
         if entry.complete:
             self.incomplete.pop(entry.id, None)
-
-    def _move_up(self, committed: Entry) -> None:
-        line = self._in_line[committed.first.key]
-        while line and line[0].first.n <= committed.first.n:
-            if not (passed := line.popleft()).committed:
-                passed.overtaken_at = committed.committed_at
 
     def _dead_lettered(self, entry: Entry, event: ev.DeadLettered) -> bool:
         self.given_up.add(event.id)

@@ -77,6 +77,11 @@ class Recorder:
         if not self.changed.is_set():
             self.changed.set()
 
+    def advance(self, moment: float) -> None:
+        """Counts something other than an event as progress."""
+        with self._lock:
+            self.index.advanced = max(self.index.advanced, moment)
+
     def ran_short(self, shortage: MachineError) -> None:
         if not self.shortage:
             self.shortage = shortage

@@ -180,7 +180,7 @@ class Requests(Producer):
             start.next_try, start.pause = now + start.pause, min(2 * start.pause, LONGEST_PAUSE)
         elif not promised:
             # An answer that is given up on ends a wait, as any other would.
-            index.advanced = now
+            self._recorder.advance(now)
             if index.entries[message.id].first.probe and start.warm:
                 start.warm, start.cold_since, start.pause = False, now, FIRST_PAUSE
 

@@ -1,6 +1,5 @@
 """Watches a consumer that has the right to stop at a message with no body, since it claims no way past one."""
 
-from conformance.checks.blanks import passed_over
 from conformance.checks.case import Case
 from conformance.engine.feed import Feed
 from conformance.engine.waiting import Waiter
@@ -28,13 +27,16 @@ def watch_passing(feed: Feed, waiter: Waiter, case: Case, recorder: Recorder) ->
     # If these take effect, it has gone past whatever came before them.
     feed.probe()
     waiter.while_advancing(pause, done)
-    if len(case.index.kills) > kills:
-        # Pursuit has killed it, and its restart is no sign that it has stopped.
-        waiter.patiently(lambda: done() or passed_over(case).issuperset(case.outstanding()))
 
     def owed() -> set[str]:
-        return passed_over(case).intersection(case.outstanding())
+        """What it has gone past, or has let go with no store of its own to keep it. The rest waits behind the blank."""
+        keeps = case.traits.acks_first or not case.traits.ack_frames
+        entries = map(case.index.entries.__getitem__, case.outstanding())
+        return {entry.id for entry in entries if case.overtaken(entry) or (entry.acked and not keeps)}
 
+    if len(case.index.kills) > kills:
+        # Pursuit has killed it, and its restart is no sign that it has stopped.
+        waiter.patiently(lambda: owed().issuperset(case.outstanding()))
     waiter.watch(lambda: done() or not owed(), owed)
     recorder.record(ev.Unrecovered())
     if not done():

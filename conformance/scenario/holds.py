@@ -74,9 +74,7 @@ class Hold:
     def exhausted(self) -> None:
         """Waits until the consumer has the right to give the messages up, or has stopped trying them."""
         self._waiter.patiently(
-            lambda: (
-                not any(self._case.giving_up.healthy(self._case.index.entries[id]) for id in self._hold.ids)
-            )
+            lambda: not any(self._case.healthy(self._case.index.entries[id]) for id in self._hold.ids)
         )
 
     def taken_over(self) -> None:
@@ -108,8 +106,7 @@ class Hold:
         self._feed.poll_dead_letters()
         entries = [self._case.index.entries[id] for id in self._hold.ids]
         return all(
-            self._case.fate(entry) == "dead_lettered" or (self._case.fate(entry) == "skipped" and entry.acked)
-            for entry in entries
+            entry.dead_lettered or (self._case.fate(entry) == "skipped" and entry.acked) for entry in entries
         )
 
     def outwait_ack(self) -> None:

@@ -3,15 +3,16 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from conformance.checks import contradictions
 from conformance.checks.case import Case
-from conformance.checks.exposures import Exposure, exposure, exposures, tested, untested
+from conformance.checks.gaps import crash_tested, untested
+from conformance.checks.ledger.accounts import Account
 from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
 from conformance.engine.hold_control import HoldControl
 from conformance.engine.instance import State
 from conformance.engine.waiting import Waiter
-from conformance.history.index import Entry
+from conformance.history import events as ev
+from conformance.history.index import Entry, Index
 from conformance.history.recorder import Recorder
 from conformance.history.traits import HOLD_MARGIN
 from conformance.interfaces.holds import Decision, Point
@@ -19,6 +20,9 @@ from conformance.scenario.consumer import Consumer
 from conformance.scenario.holds import CONFIRMATION
 from conformance.tap.holds import ArmedHold
 from conformance.workload.messages import KEYS
+
+# What an ack can follow at once, with no timer of the consumer's in between.
+_PROMPTS = (ev.Delivered, ev.Effect, ev.Republished, ev.Reached, ev.Fault, ev.Healed, ev.Acked, ev.Confirmed)
 
 
 class _Quarry(NamedTuple):
@@ -57,8 +61,7 @@ class Pursuit:
             waiter.meanwhile(self._strike)
 
     def begin_recovery(self) -> None:
-        case = self._case
-        self._pursued |= {each.circumstances for each in exposures(case) if tested(case, each)}
+        self._pursued |= crash_tested(self._case)
         self._eager = True
 
     def lure(self) -> bool:
@@ -67,13 +70,13 @@ class Pursuit:
         False if it suggests nothing: no exposure went by untested, and no ack came later than calibrated.
         """
         case, pace = self._case, self._waiter.pace
-        missed, timer = untested(case), min(contradictions.longest_ack_timer(case), pace.timing.ack)
+        missed, timer = untested(case), min(_longest_ack_timer(case.index), pace.timing.ack)
         if case.claims.delivery == "at-most-once" or not (missed or timer > max(pace.hold, case.traits.hold)):
             return False
         self._pursued.clear()
         [message] = self._feed.make(1, 1)
         ids = frozenset([message.id])
-        if missed and missed.failed_writes and case.claims.max_attempts > 2:
+        if missed and missed.entry.setbacks and case.claims.max_attempts > 2:
             self._holds.arm(ArmedHold(Point.EFFECT, ids, decision=Decision.FAIL, times=1, optional=True))
         hold = self._holds.arm(ArmedHold(Point.EFFECT, ids, optional=True))
         self._feed.publish([message])
@@ -87,16 +90,16 @@ class Pursuit:
         self._holds.decide(hold, Decision.PASS)
         return True
 
-    def _ack_delay(self, missed: Exposure | None) -> float:
-        if not missed:
+    def _ack_delay(self, missed: Account | None) -> float:
+        if not (missed and missed.exposure):
             return 0.0
-        return missed.since.t - self._case.index.events[int(missed.entry.delivered_at) - 1].t
+        return missed.exposure.since.t - self._case.index.events[int(missed.entry.delivered_at) - 1].t
 
     def _hold_if_exposed(self, ids: Collection[str], instance: int) -> ArmedHold | None:
         if self._quarry or not self._eager:
             return None
         for entry in map(self._case.index.entries.__getitem__, ids):
-            found = None if entry.committed else exposure(entry)
+            found = self._case.account(entry).exposure if entry.acked and not entry.committed else None
             if found and found.circumstances not in self._pursued:
                 self._pursued.add(found.circumstances)
                 hold = ArmedHold(Point.EXPOSED, frozenset([entry.id]), lasting=True)
@@ -110,11 +113,31 @@ class Pursuit:
         if not quarry or not (quarry.entry.confirmed or self._now() > quarry.deadline):
             return
         instance, consumer = self._fleet[quarry.instance], self._consumers[quarry.instance]
-        found = exposure(quarry.entry)
-        if instance.running and not (found and tested(self._case, found)):
+        account = self._case.account(quarry.entry)
+        if instance.running and not (account.exposure and account.crashed_in == account.exposure):
             stays_down = instance.state is State.STOPPING
             consumer.kill()
             if not stays_down:
                 consumer.start()
         self._holds.decide(quarry.hold, Decision.PASS)
         self._quarry = None
+
+
+def _longest_ack_timer(index: Index) -> float:
+    """The longest silence out of which an ack came. A hold that is shorter would not outwait that timer.
+
+    Other work can fill the silence of a timer that runs from each delivery, but then even the quickest ack is late.
+    """
+    held, events = index.held(), list(index.events)
+    longest = last_prompt = 0.0
+    for event in events:
+        if type(event) is ev.Acked and event.id not in held:
+            longest = max(longest, event.t - last_prompt)
+        if type(event) in _PROMPTS:
+            last_prompt = event.t
+    delays = (
+        index.events[int(entry.acked_at) - 1].t - index.events[int(entry.delivered_at) - 1].t
+        for entry in list(index.entries.values())
+        if entry.delivered and entry.acked and entry.id not in held
+    )
+    return max(longest, min(delays, default=0.0))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from conformance.checks.case import Case
-from conformance.checks.exposures import untested
+from conformance.checks.gaps import untested
 from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
 from conformance.engine.hold_control import HoldControl
@@ -55,6 +55,8 @@ class Recovery:
             first.kill()
             first.start()
         if self._waiter.subscription():
+            if self._stores.have_invariants:
+                self._check_invariants()
             self._feed.probe()
             if self.drain() and untested(self._case):
                 self._follow(pursuit)
@@ -75,12 +77,30 @@ class Recovery:
         # An invariant is told which messages are lost, and the history has to end with the audit.
         audited = ev.Audited(tuple(sorted(pending)))
         self._case.index.pending = frozenset(pending)
+        self._recorder.record_all([*self._evaluated(), audited])
+
+    def _evaluated(self) -> list[ev.Evaluated | ev.Missed]:
         try:
-            for outcome in self._stores.evaluated(self._case):
-                self._recorder.record(outcome)
+            return list(self._stores.evaluated(self._case))
         except InputError as error:
-            self._recorder.record(ev.Missed(str(error)))
-        self._recorder.record(audited)
+            return [ev.Missed(str(error))]
+
+    def _check_invariants(self) -> bool:
+        """Comes before the probes, which could overwrite what a fault has spoilt. False after a stall."""
+        if not self.drain():
+            return False
+        if not self._stores.aimed.applied or any(each.failure for each in self._case.index.of(ev.Evaluated)):
+            return True
+        pace = self._waiter.pace
+        # No ack need show that the consumer has finished, so only a failure that lasts is one.
+        for seconds in (0, pace.hold, pace.quiet_period):
+            self._waiter.give_time(seconds)
+            self._stores.take_stock()
+            outcomes = self._evaluated()
+            if not any(isinstance(each, ev.Evaluated) and each.failure for each in outcomes):
+                break
+        self._recorder.record_all(outcomes)
+        return True
 
     def _follow(self, pursuit: Pursuit) -> None:
         if pursuit.lure():
@@ -104,8 +124,10 @@ class Recovery:
             if not self._waiter.subscription():
                 return False
             self._fleet.subscription_in_doubt = False
-        if self._case.traits.producer:
+        if self._case.traits.producer or self._stores.have_invariants:
             consumers[0].start()
+        if self._stores.have_invariants and not self._check_invariants():
+            return False
         # Published ahead of a restart, the probes compete with what the dead consumer left unfinished.
         self._feed.probe()
         consumers[0].start()

@@ -40,6 +40,9 @@ from conformance.scenario.sweep import FirstFault, Sweep
 from conformance.tap.holds import ArmedHold
 from conformance.workload.messages import KEYS
 
+# Seconds. Most timers that save a position have a period of five or less.
+SHORT_REST = 6
+
 
 class NotPassedError(AssertionError):
     """The scenario failed or was inconclusive."""
@@ -338,6 +341,29 @@ class Run:
             self._waiter.miss("the consumer did not recover from an earlier fault")
         self._waiter.calm()
 
+    def rest(self) -> None:
+        """Where no ack shows that the consumer is done with a message: gives it the time to save that.
+
+        Only one that still repeats its work after a short rest and a restart is given all of `timing.ack`.
+        """
+        stage, longest = self._stage, self._waiter.pace.timing.ack
+        if (self.traits.ack_frames and not self.traits.acks_first) or self.claims.delivery == "at-most-once":
+            return
+        self.settle()
+
+        def handled() -> int:
+            return sum(account.handled for account in stage.case.accounts() if not account.entry.first.probe)
+
+        for seconds in (0, min(SHORT_REST, longest)):
+            self.idle(seconds)
+            before = handled()
+            self.consumer.kill()
+            self.settle()
+            if handled() == before:
+                return
+        self.idle(longest)
+        stage.recorder.record(ev.Rested())
+
     def skip(self, reason: str) -> NoReturn:
         """Stops a scenario that turns out not to apply. It is still recovered, and fails if it showed a violation."""
         self._stage.recorder.record(ev.Skipped(reason))
@@ -359,7 +385,7 @@ class Run:
             raise NotPassedError(self._judgement.verdict)
 
     def judge_loss_only(self) -> None:
-        """Ends a scenario in which the consumer may stop at an empty message: it only must not lose others."""
+        """Ends a scenario in which the consumer may stop at an empty message. All but `progress` is judged."""
         stage = self._stage
         self._pursuit.begin_recovery()
         watch_passing(stage.feed, stage.waiter, stage.case, stage.recorder)

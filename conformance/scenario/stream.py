@@ -111,4 +111,4 @@ class Stream:
         return True
 
     def _owed(self, entry: Entry) -> bool:
-        return not entry.committed and self._case.giving_up.healthy(entry)
+        return not entry.committed and self._case.healthy(entry)

@@ -30,7 +30,7 @@ class Handover(NamedTuple):
     broker: Broker
     traits: Traits
     databases: dict[str, Broker]
-    # The folder in which the workers share what they learn of the consumer's stalls, and take turns on servers.
+    # The folder through which the workers take turns on servers.
     shared: str
     turns: dict[str, Traits] = {}  # noqa: RUF012 - never changed
     spares: tuple[Broker, ...] = ()
@@ -111,9 +111,7 @@ class Venue:
             broker = server.broker if server else broker
             services = self._side_services.fresh(stack, self.databases, broker, folder)
             servers = Servers(server or broker, services, self._proxy)
-            stage = stack.enter_context(
-                closing(Stage(self.subject, servers, traits, scenario, folder, Path(self._shared)))
-            )
+            stage = stack.enter_context(closing(Stage(self.subject, servers, traits, scenario, folder)))
             if server:
                 stack.callback(lambda: (folder / "broker.log").write_text(server.output(), encoding="utf-8"))
             yield stage

@@ -51,6 +51,27 @@ NO_ACKS = Cause(
     "Use a mode in which the broker waits for an ack, and send that after the effect.",
     Symptom.NO_ACKS,
 )
+STALE_ACK = Cause(
+    "stale-ack",
+    "An ack from before a reconnect settles another message",
+    f"After a lost connection, a message that is not written yet is acknowledged, and in a crash {_GONE}.",
+    "Acknowledge a delivery only over the connection that brought it, and drop the ack if that has ended.",
+    Symptom.STALE_ACK,
+)
+REJECTED = Cause(
+    "rejected-unkept",
+    "Messages are rejected, and nothing is claimed to keep them",
+    f"On a queue without a dead-letter route, each such message {_GONE}.",
+    "Hand the message back so that it comes again. If your own queue does have a dead-letter route, claim "
+    'on_error = "dead-letter".',
+)
+WRITE_IGNORED = Cause(
+    "write-ignored",
+    "The store answers a message's request without writing it, and the message is acknowledged",
+    f"Each such message {_GONE}.",
+    "If the request skips what it has seen, see what it goes by: that has to be the message's own id, and has to "
+    "be recorded together with the effect.",
+)
 ACK_AFTER_FAILURE = Cause(
     "ack-after-failure",
     "A message is let go after its write has failed",
@@ -117,6 +138,13 @@ NEVER_DELIVERED = Cause(
     f"What is published at such a time {_GONE}.",
     symptom=Symptom.NEVER_DELIVERED,
 )
+NEW_LANE_SKIPPED = Cause(
+    NEVER_DELIVERED.name,
+    "The first messages on a new partition never reach the consumer",
+    f"When partitions are added, what is published before the consumer notices {_GONE}.",
+    "Begin a partition that has no position yet at its first message.",
+    Symptom.NEVER_DELIVERED,
+)
 NOT_REDELIVERED = Cause(
     "not-redelivered",
     "Unacknowledged messages do not come again",
@@ -133,6 +161,12 @@ NOTHING_KEPT = BROKER_LIMIT._replace(
     title="The broker keeps nothing for the consumer while it is away",
     cost="What is published during a restart, a deploy or an outage is gone for good.",
     fix="Ask for a session or a subscription that outlives the connection, under a name that stays the same.",
+)
+EXPIRED = Cause(
+    "store-forgets",
+    "The store forgets sooner than claims.outage",
+    "After an outage that outlasts the expiry, a message is written again, or never.",
+    "Keep it for longer than claims.outage, and than the broker can take to send a message again.",
 )
 DELIVERY_LIMIT = Cause(
     "delivery-limit",
@@ -225,6 +259,21 @@ NO_RESUBSCRIBE = NO_RECONNECT._replace(
     cost=f"It looks healthy, and is given nothing. {_STANDSTILL}",
     fix="Subscribe again whenever the subscription ends, or exit so that a supervisor restarts the consumer.",
 )
+FELL_SILENT = Cause(
+    "fell-silent",
+    "The process lives on, but no longer tends its connection",
+    f"It looks healthy, and does nothing. {_STANDSTILL}",
+    "The thread or task that talks to the broker has died or is blocked; the log may show why. Catch errors in its "
+    "callbacks, and end the process if it dies, so that a supervisor restarts the consumer.",
+    Symptom.FELL_SILENT,
+)
+NEW_LANE_IGNORED = Cause(
+    "new-partition-ignored",
+    "The consumer never reads a partition that was added",
+    "Messages pile up there until somebody restarts the consumer.",
+    "Look for new partitions while running, or let a group assign them.",
+    Symptom.NEW_LANE_IGNORED,
+)
 CRASH_LOOP = Cause(
     "crash-loop",
     "The consumer keeps exiting without getting past a message",
@@ -262,6 +311,13 @@ REPEAT_UNACKED = NEVER_ACKED._replace(
     title="A finished message that comes again is never acknowledged",
     fix="Acknowledge a delivery also when it is recognised as a repeat.",
 )
+RETRACTED = Cause(
+    "ack-retracted",
+    "The consumer moves its position at the broker backwards",
+    "Finished messages come again after a restart or a rebalance, and the lag never reaches zero.",
+    "Keep one position for each partition, and never send one that is lower than the last.",
+    Symptom.RETRACTED,
+)
 OWN_POSITION = Cause(
     "own-position",
     "The consumer ignores a rewind at the broker",
@@ -296,7 +352,17 @@ REPLAYED = Cause(
     "Read on from the position that the broker has confirmed.",
     Symptom.REPLAYED,
 )
+NO_POSITION = Cause(
+    REPLAYED.name,
+    "A restart repeats messages that were finished long before",
+    "Every start does finished work again, however much that is.",
+    "Save the position, or mark the message as done, soon after its effect, and go on from there at the start.",
+)
 REPEATED = Cause("repeated", "Messages are applied more often than any fault explains", _TWICE)
+HANDED_BACK = REPEATED._replace(
+    title="Messages that are written already are handed back, and written again",
+    fix="Acknowledge the messages that are finished, and hand back only the others.",
+)
 TOO_MANY_REPEATS = Cause(
     "too-many-repeats",
     "One fault repeats more messages than claimed",
@@ -380,8 +446,9 @@ RETRY_REORDERS = Cause(
     _STALE,
     "Send a key's next event only once the one before it is confirmed, unless the client library keeps the order "
     "through its own retries.",
+    Symptom.PUBLISH_REORDERED,
 )
-PUBLISHED_OUT_OF_ORDER = RETRY_REORDERS._replace(title="A key's events are published out of order", fix=None)
+PUBLISHED_OUT_OF_ORDER = Cause(RETRY_REORDERS.name, "A key's events are published out of order", _STALE)
 
 # Giving up, and the rest
 

@@ -12,16 +12,41 @@ from conformance.checks.causes.early_acks import early_ack
 from conformance.checks.causes.explanation import Explanation, Surroundings, last, writes_of
 from conformance.checks.causes.losses import loss
 from conformance.checks.causes.reorderings import reordering
+from conformance.checks.causes.repeats import repeat
 from conformance.checks.causes.stalls import stall
 from conformance.checks.causes.steps import steps_of
-from conformance.checks.exposures import exposure
 from conformance.checks.results import Diagnosis
 from conformance.history import events as ev
 from conformance.history.index import Entry
 from conformance.history.symptoms import Symptom
 
 _LOSSES = causes.NAMES[: causes.NAMES.index(causes.ACKED_UNWRITTEN.name) + 1]
-# What else can bring about a cause that its check names by itself.
+# The cause of each form in which a check reports a violation, unless the history shows a more exact one.
+_BY_FORM = {
+    "expiry": causes.BROKER_LIMIT,
+    "nothing kept": causes.NOTHING_KEPT,
+    "deliveries": causes.DELIVERY_LIMIT,
+    "volatile": causes.VOLATILE_PUBLISH,
+    "slow effect": causes.OUTLASTED_LEASE,
+    "falls behind": causes.FALLS_BEHIND,
+    "own position": causes.OWN_POSITION,
+    "repeat": causes.REPEATED,
+    "replay": causes.REPLAYED,
+    "too many repeats": causes.TOO_MANY_REPEATS,
+    "twice": causes.NOT_IDEMPOTENT,
+    "invariant": causes.INVARIANT,
+    "stale repeat": causes.STALE_REPEAT,
+    "healthy": causes.GIVEN_UP_HEALTHY,
+    "altered": causes.DEAD_LETTER_ALTERED,
+    "unsent": causes.ACK_BEFORE_DEAD_LETTER,
+    "went on": causes.WENT_ON,
+    "attempts": causes.ENDLESS_RETRIES,
+    "crashes": causes.ENDLESS_CRASHES,
+    "window": causes.OVER_WINDOW,
+    "lingered": causes.IGNORES_SIGTERM,
+    "phantom": causes.PHANTOM,
+}
+# What else can bring such a cause about.
 _FOLLOWS_FROM = {
     causes.INVARIANT: (*_LOSSES, causes.REPLAYED.name, causes.REPEATED.name, causes.NOT_IDEMPOTENT.name),
     causes.REPEATED: (causes.REPLAYED.name, causes.OUTLASTED_LEASE.name, causes.NEVER_ACKED.name),
@@ -101,10 +126,11 @@ class _Explainer:
         entry = case.index.entries.get(observation.id or "")
         if case.traits.producer and entry and (found := self._of_a_producer(observation, entry)):
             return found
-        if observation.cause:
-            return self._as_named(observation, observation.cause, entry)
+        if observation.form and not (entry and observation.form == "healthy" and self._lost(entry)):
+            return self._as_named(observation, _BY_FORM[observation.form], entry)
         if entry and observation.newer:
-            return reordering(around, entry, case.index.entries[observation.newer])
+            newer = case.index.entries[observation.newer]
+            return producers.retry_reordered(case, entry, newer) or reordering(around, entry, newer)
         # A probe that is lost also stalls the scenario, and a lost message may be missed among the dead letters.
         if entry and self._lost(entry):
             if entry.id not in self._losses:
@@ -118,12 +144,12 @@ class _Explainer:
         return self._stalls[at]
 
     def _of_a_producer(self, observation: Observation, entry: Entry) -> Explanation | None:
-        if observation.cause is causes.REPEATED:
+        if observation.form == "repeat":
             return producers.repeated(entry, _sentence(observation))
-        if observation.cause:
+        if observation.form:
             return None
         if observation.newer:
-            return producers.reordering(self._around, entry, self._case.index.entries[observation.newer])
+            return producers.reordering(entry, self._case.index.entries[observation.newer])
         if observation.property == "ack-after-effect" or self._lost(entry):
             return producers.loss(self._around, entry)
         return None
@@ -132,7 +158,7 @@ class _Explainer:
         return self._case.fate(entry) == "lost" and not self._case.waived(entry)
 
     def _acked_early(self, entry: Entry) -> Explanation:
-        exposed = exposure(entry)
+        exposed = self._case.account(entry).exposure
         ack = exposed.since if exposed else self._case.index.events[int(entry.acked_at) - 1]
         if isinstance(ack, ev.Delivered):
             return Explanation(causes.NO_ACKS, f"The broker forgot {entry.id} as it sent it.", [ack])
@@ -142,28 +168,24 @@ class _Explainer:
     def _as_named(self, observation: Observation, cause: Cause, entry: Entry | None) -> Explanation:
         """The check knew the cause. The steps are the message's own, or else the event that it rests on."""
         index = self._case.index
-        if entry and cause is causes.NOT_IDEMPOTENT and _overlapping(entry):
-            cause = causes.RACING_REPEATS
+        seen = _sentence(observation)
+        evidence: Sequence[ev.Event] = ()
+        if entry and observation.form in ("repeat", "replay", "twice"):
+            cause, more, evidence = repeat(self._case, entry, cause)
+            seen = f"{seen} {more}".strip()
         newer = index.entries.get(observation.newer or "")
         events: list[ev.Event] = [
             *(entry.events if entry else ()),
             *(newer.effects("committed")[:1] if newer else ()),
             *(index.of(ev.Lingered)[:1] if cause is causes.IGNORES_SIGTERM else ()),
             *filter(None, [observation.stall]),
+            *evidence,
         ]
         untold: set[type[ev.Event]] = {ev.Stored, ev.Attempted, ev.Renewed}
         if self._case.traits.producer:
             untold |= {ev.Confirmed, ev.Republished}
         told = [event for event in events if type(event) not in untold]
-        return Explanation(cause, _sentence(observation), told)
-
-
-def _overlapping(entry: Entry) -> bool:
-    writes = [write for write in writes_of(entry) if write.end and write.end.outcome == "committed"]
-    if len(writes) < 2:
-        return False
-    first, second, *_ = writes
-    return second.begin.n < first.ended_at and first.begin.instance != second.begin.instance
+        return Explanation(cause, seen, told)
 
 
 def _sentence(observation: Observation) -> str:

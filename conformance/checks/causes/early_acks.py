@@ -46,6 +46,37 @@ def early_ack(
     )
 
 
+def stale_ack(around: Surroundings, entry: Entry, delivery: ev.Event, ack: ev.Event) -> Explanation | None:
+    """The ack came straight after the write of another message, which had been delivered before a reconnect."""
+    index, finished = around.case.index, _last_commit(around, ack)
+    if (
+        around.case.traits.acks_first
+        or not finished
+        or finished.id == entry.id
+        or ack.t - finished.t > UNPROMPTED
+    ):
+        return None
+    other = index.entries[finished.id]
+    begun = next(each for each in other.of(ev.Attempted) if each.request == finished.request)
+    cut = last((each for each in index.of(ev.Disconnected) if each.instance == ack.instance), delivery.n)
+    # Its own ack would have shown, unless it went to this message instead.
+    if not (cut and begun.n < cut.n and around.same_process(begun, ack)):
+        return None
+    if any(each.n > finished.n and each.t == ack.t for each in other.of(ev.Acked)):
+        return None
+    seen = (
+        f"The write of {other.id} began before the connection ended, and finished after it. The ack that followed "
+        f"settled {entry.id}, which had come over the new connection and was not written."
+    )
+    return Explanation(causes.STALE_ACK, seen, [begun, cut, delivery, finished, ack, around.death_after(ack)])
+
+
+def _last_commit(around: Surroundings, ack: ev.Event) -> ev.Effect | None:
+    earlier = reversed(around.case.index.events[max(0, ack.n - MOST_IN_A_FRAME) : ack.n])
+    ends = (each for each in earlier if type(each) is ev.Effect and each.instance == ack.instance)
+    return next((each for each in ends if each.outcome in ev.APPLIED), None)
+
+
 def occasion(around: Surroundings, since: ev.Event, ack: ev.Event) -> ev.Fault | ev.Revoked | None:
     """The SIGTERM or the rebalance that came with the ack. One that always acks first needs neither."""
     if around.case.traits.acks_first:

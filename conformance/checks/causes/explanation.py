@@ -9,6 +9,7 @@ from conformance.checks.case import Case
 from conformance.checks.causes.catalogue import Cause
 from conformance.history import events as ev
 from conformance.history.index import Entry
+from conformance.history.limits import duration
 from conformance.history.periods import between, last_before, next_after
 
 Kind = TypeVar("Kind", bound=ev.Event)
@@ -49,6 +50,18 @@ def last_write(writes: Sequence[Write]) -> Sequence[ev.Event | None]:
 
 def last(events: Iterable[Kind], before: float = math.inf) -> Kind | None:
     return max((event for event in events if event.n < before), key=lambda event: event.n, default=None)
+
+
+def expiry(case: Case, entry: Entry, after: ev.Event, before: ev.Event) -> tuple[str, list[ev.Event]] | None:
+    """What a store forgot between the two, if anything; for choice, what names the message."""
+    forgotten = [each for each in case.index.of(ev.Expired) if after.n < each.n < before.n]
+    if not (found := max(forgotten, key=lambda each: entry.id in each.what, default=None)):
+        return None
+    outage = duration(case.claims.outage)
+    return (
+        f"In between, {found.what} had expired: it lives for {duration(round(found.seconds))}, and claims.outage is {outage}.",
+        [found],
+    )
 
 
 class Surroundings:
@@ -113,6 +126,9 @@ class Surroundings:
         """The last one between them that struck the instance of `until`."""
         found = self.at(last_before(self._faults[category, until.instance], until.n))
         return found if type(found) is ev.Fault and found.n > after.n else None
+
+    def in_fault(self, event: ev.Event) -> bool:
+        return any(fault.start < event.n < fault.end for fault in self.case.index.faults())
 
     def rebalanced(self, after: ev.Event, until: ev.Event) -> bool:
         return (last_before(self._rebalances, until.n) or 0) > after.n

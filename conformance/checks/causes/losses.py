@@ -2,16 +2,16 @@
 
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.catalogue import Cause
-from conformance.checks.causes.early_acks import early_ack, occasion
+from conformance.checks.causes.early_acks import early_ack, occasion, stale_ack
 from conformance.checks.causes.explanation import (
     Explanation,
     Surroundings,
     Write,
+    expiry,
     last,
     last_write,
     writes_of,
 )
-from conformance.checks.exposures import exposure
 from conformance.history import events as ev
 from conformance.history.index import Entry
 
@@ -30,6 +30,18 @@ def loss(around: Surroundings, entry: Entry) -> Explanation:
         seen = f"{entry.id} will not come again, and lacks {' and '.join(sorted(entry.lacks))}."
         steps: list[ev.Event | None] = [delivery, *entry.effects("committed")[:1], last(entry.of(ev.Acked))]
         return Explanation(causes.EFFECT_MISSING, seen, steps, _ANY_ACK)
+    if entry.dead_lettered:
+        seen = (
+            f"{entry.id} was rejected, and only a dead-letter route that the harness had added kept it. "
+            'The config does not claim on_error = "dead-letter".'
+        )
+        steps = [
+            delivery,
+            *last_write(writes_of(entry)),
+            last(entry.of(ev.Acked)),
+            last(entry.of(ev.DeadLettered)),
+        ]
+        return Explanation(causes.REJECTED, seen, steps)
     if taken := entry.effects("deduplicated"):
         seen = f"The write of {entry.id} came under an idempotency key that another message had taken."
         return Explanation(causes.SHARED_KEY, seen, [delivery, taken[0], last(entry.of(ev.Acked))])
@@ -39,7 +51,7 @@ def loss(around: Surroundings, entry: Entry) -> Explanation:
         seen = f"The broker forgot {entry.id} as it sent it, and its effect never committed."
         steps = [delivery, *last_write(writes_of(entry)), around.death_after(delivery)]
         return Explanation(causes.NO_ACKS, seen, steps)
-    exposed = exposure(entry)
+    exposed = around.case.account(entry).exposure
     ack = exposed.since if exposed else last(entry.of(ev.Acked))
     if ack:
         delivery = last(entry.of(ev.Delivered), ack.n) or delivery
@@ -52,11 +64,19 @@ def loss(around: Surroundings, entry: Entry) -> Explanation:
             seen += " The ack of a later message, from another process, covered it."
             others.append(causes.ACK_BEFORE_EFFECT)
         return Explanation(causes.NOT_REDELIVERED, seen, [*steps, ack], others)
+    if around.case.traits.acks_first and (
+        forgot := expiry(around.case, entry, ack, around.case.index.events[-1])
+    ):
+        seen = f"{entry.id} was acknowledged, and never written. {forgot[0]}"
+        return Explanation(causes.EXPIRED, seen, [delivery, ack, *forgot[1]], (causes.ACK_BEFORE_EFFECT,))
     return _acknowledged(around, entry, delivery, ack)
 
 
 def _never_delivered(around: Surroundings, entry: Entry) -> Explanation:
     index, published = around.case.index, entry.first
+    if widened := next((each for each in index.of(ev.Widened) if entry.id in each.ids), None):
+        seen = f"{entry.id} was published to partition {widened.lane}, which had just been added. The consumer began behind it."
+        return Explanation(causes.NEW_LANE_SKIPPED, seen, [widened, published])
     during = [fault.cause for fault in index.faults() if fault.start < published.n < fault.end]
     restart = next((start for start in index.of(ev.Started) if start.n > published.n), None)
     down = any(type(fault) is ev.Fault and fault.category in ("kill", "terminate") for fault in during)
@@ -67,17 +87,28 @@ def _never_delivered(around: Surroundings, entry: Entry) -> Explanation:
 
 def _acknowledged(around: Surroundings, entry: Entry, delivery: ev.Delivered, ack: ev.Event) -> Explanation:
     writes = [w for w in writes_of(entry) if w.begin.n > delivery.n]
-    if found := _unstored_copy(around, entry, delivery, ack):
+    if found := _unstored_copy(around, entry, delivery, ack) or stale_ack(around, entry, delivery, ack):
         return found
     if worker := around.fault("kill", delivery, ack):
         seen = f"The worker process was killed while it had {entry.id}, which was then acknowledged."
         steps = [delivery, *last_write(writes), worker, ack]
         return Explanation(causes.DEAD_WORKER_ACKED, seen, steps, (causes.ACK_BEFORE_EFFECT,))
+    if (
+        not writes
+        and (ignored := _answered_in_vain(entry, delivery, ack))
+        and not around.case.traits.acks_first
+    ):
+        seen = (
+            f"The store answered a request that named {entry.id} and wrote nothing. It was then acknowledged."
+        )
+        # If it came before, a first attempt may have left its mark, and that is the cause.
+        others = (causes.REPEAT_SKIPPED,) * (entry.delivered_at < delivery.n)
+        return Explanation(causes.WRITE_IGNORED, seen, [delivery, ignored, ack], others)
     if writes and around.failed(writes[-1]):
         return _after_failure(around, entry, delivery, writes, ack)
     if writes:
         return early_ack(around, entry, delivery, ack, writes)
-    refusals = (span for how, span in around.case.index.outages if how == "refusal")
+    refusals = (span for span in around.case.index.faults() if span.cause.outage == "refusal")
     refusal = next((span.cause for span in refusals if span.start < ack.n and delivery.n < span.end), None)
     gone_on = _gone_on(around, entry, delivery, ack)
     if occasion(around, delivery, ack) or (around.case.traits.acks_first and not gone_on):
@@ -87,6 +118,10 @@ def _acknowledged(around: Surroundings, entry: Entry, delivery: ev.Delivered, ac
         steps = [refusal, delivery, ack, gone_on or around.death_after(ack)]
         return Explanation(causes.ACK_AFTER_FAILURE, seen, steps, _unless_it_went_on(around, gone_on))
     return _without_a_write(around, entry, delivery, ack, gone_on)
+
+
+def _answered_in_vain(entry: Entry, delivery: ev.Event, ack: ev.Event) -> ev.Effect | None:
+    return last((each for each in entry.effects("inert") if each.n > delivery.n), ack.n)
 
 
 def _unstored_copy(
@@ -179,4 +214,4 @@ def _gone_on(around: Surroundings, entry: Entry, since: ev.Event, ack: ev.Event)
     # After a failure, it may be backing off before its next attempt.
     busy = latest and not (type(latest) is ev.Effect and latest.outcome in ev.APPLIED)
     idle = end.t - max(ack.t, latest.t if latest else 0) >= IDLE
-    return end if idle and not busy and not around.case.index.in_fault(end.n, end.n) else None
+    return end if idle and not busy and not around.in_fault(end) else None

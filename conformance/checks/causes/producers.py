@@ -1,5 +1,6 @@
 """Why a producer lost, repeated or reordered an event."""
 
+from conformance.checks.case import Case
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.catalogue import Cause
 from conformance.checks.causes.explanation import (
@@ -103,18 +104,26 @@ def _in_part(around: Surroundings, entry: Entry) -> Explanation:
     return Explanation(causes.DUAL_WRITE, seen, steps)
 
 
-def reordering(around: Surroundings, entry: Entry, newer: Entry) -> Explanation:
+def reordering(entry: Entry, newer: Entry) -> Explanation:
     ahead, late = newer.effects(*ev.APPLIED)[0], entry.effects(*ev.APPLIED)[-1]
     pair = f"{newer.id}, which came after {entry.id} on key {entry.first.key}, was stored first."
     failures = [*entry.of(ev.Declined), *entry.effects("failed", "discarded")]
     steps = [*entry.of(ev.Delivered)[:1], *newer.of(ev.Delivered)[:1], ahead, late]
-    early = (causes.ANSWER_BEFORE_CONFIRM,) * (entry.acked_at < ahead.n)
+    early = (causes.ANSWER_BEFORE_CONFIRM, causes.ACK_BEFORE_EFFECT) * (entry.acked_at < ahead.n)
     if late.instance != ahead.instance:
         return Explanation(causes.RELAYS_SHARE_A_KEY, f"{pair} Two instances published them.", steps, early)
     if failure := last(failures, late.n):
         seen = f"The first publish of {entry.id} failed, and was tried again. {pair}"
         return Explanation(causes.RETRY_REORDERS, seen, [*steps, failure], early)
     return Explanation(causes.PUBLISHED_OUT_OF_ORDER, pair, steps, early)
+
+
+def retry_reordered(case: Case, entry: Entry, newer: Entry) -> Explanation | None:
+    """For a consumer whose effect is a topic, if it was a publish that failed."""
+    failures = [*entry.of(ev.Declined), *entry.effects("failed")]
+    if case.traits.effect != "topic" or not last(failures, newer.committed_at):
+        return None
+    return reordering(entry, newer)
 
 
 def repeated(entry: Entry, seen: str) -> Explanation | None:

@@ -20,20 +20,21 @@ def stall(around: Surroundings, stalled: ev.Stalled | None, entry: Entry | None,
     found = (
         _on_a_lock(stalled)
         or _exiting(around, end)
+        or _retracted(around, stalled)
+        or _on_a_new_lane(around, stalled)
         or _taken_back(around, end)
         or _not_taken_over(around, end)
         or _cut_off(around, end)
         or _at_a_bad_message(around, end)
+        or _fallen_silent(around, end)
         or _unacknowledged(around, stalled, entry)
     )
     if found:
-        # With a known cause, more patience would not help.
-        return found._replace(
-            seen=f"{found.seen} {said.partition(' If it is only slow')[0]}",
-            events=[*found.events, *own, stalled],
-        )
+        return found._replace(seen=f"{found.seen} {said}", events=[*found.events, *own, stalled])
     fault = last((fault for fault in index.of(ev.Fault) if fault.category != "effect"), end.n)
     steps = [fault, *own, *(writes_of(entry)[-1] if entry and entry.setbacks else ()), stalled]
+    # Only without a known cause could more patience help.
+    said += " If it is only slow, raise timing.patience." * bool(stalled)
     return Explanation(causes.STALL, said, steps, _possible(around, end))
 
 
@@ -46,6 +47,7 @@ def _possible(around: Surroundings, end: ev.Event) -> list[Cause]:
     possible = {
         causes.NO_RECONNECT: parted,
         causes.DEAD_LINK: parted,
+        causes.FELL_SILENT: True,
         causes.CRASH_LOOP: exited,
         causes.ENDLESS_RETRIES: any(each.setbacks > around.case.claims.max_attempts for each in unfinished),
         causes.NOT_REDELIVERED: any(
@@ -60,6 +62,44 @@ def _on_a_lock(stalled: ev.Stalled | None) -> Explanation | None:
         return None
     return Explanation(
         causes.LOCK_WAIT, "An instance was waiting for a lock that instance 0 had in the store.", []
+    )
+
+
+def _retracted(around: Surroundings, stalled: ev.Stalled | None) -> Explanation | None:
+    for entry in around.case.index.stored() if stalled and stalled.owed == "ack" else ():
+        undone = last(entry.of(ev.Retracted), stalled.n if stalled else 0)
+        if stalled and undone and not any(undone.n < each.n < stalled.n for each in entry.of(ev.Confirmed)):
+            seen = (
+                f"{entry.id} was written and its ack confirmed, but the consumer then sent a lower position."
+            )
+            return Explanation(causes.RETRACTED, seen, [last(entry.of(ev.Confirmed), undone.n), undone])
+    return None
+
+
+def _on_a_new_lane(around: Surroundings, stalled: ev.Stalled | None) -> Explanation | None:
+    index = around.case.index
+    if not (stalled and (widened := last(index.of(ev.Widened), stalled.n))):
+        return None
+    # One that has stopped altogether has not just overlooked it.
+    asked = {each.lane for each in index.of(ev.Subscribed) if widened.n < each.n < stalled.n}
+    if widened.lane in asked or not asked:
+        return None
+    seen = f"Partition {widened.lane} was added. The consumer went on reading the others, and never asked for it."
+    return Explanation(causes.NEW_LANE_IGNORED, seen, [widened])
+
+
+def _fallen_silent(around: Surroundings, end: ev.Event) -> Explanation | None:
+    """The broker has given up on a live process that the harness was leaving alone, and it has not come back."""
+    index = around.case.index
+    closed = last((each for each in index.of(ev.Disconnected) if each.by == "broker"), end.n)
+    if not closed or around.in_fault(closed) or ((death := around.death_after(closed)) and death.n < end.n):
+        return None
+    if any(closed.n < each.n < end.n and each.instance == closed.instance for each in index.of(ev.Connected)):
+        return None
+    return Explanation(
+        causes.FELL_SILENT,
+        "The broker closed its connection, and the process neither opened another nor ended.",
+        [closed],
     )
 
 

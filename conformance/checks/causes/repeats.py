@@ -1,0 +1,41 @@
+"""Why a message was handled again."""
+
+from collections.abc import Sequence
+
+from conformance.checks.case import Case
+from conformance.checks.causes import catalogue as causes
+from conformance.checks.causes.catalogue import Cause
+from conformance.checks.causes.explanation import expiry, last, writes_of
+from conformance.history import events as ev
+from conformance.history.index import Entry
+
+
+def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence[ev.Event]]:
+    """The most exact cause that the history shows, with a sentence and the events that show it."""
+    commits = entry.effects("committed")
+    if usual is causes.NOT_IDEMPOTENT:
+        if len(commits) > 1 and (forgot := expiry(case, entry, commits[0], commits[-1])):
+            return causes.EXPIRED, *forgot
+        return causes.RACING_REPEATS if _overlapping(entry) else usual, "", ()
+    replay = next(
+        (each.replay for each in case.account(entry).repeats if each.needless and each.replay), None
+    )
+    if not replay:
+        return usual, "", ()
+    if last(entry.of(ev.Retracted), replay.n):
+        return causes.RETRACTED, "The consumer had taken its ack back.", ()
+    if rested := last(case.index.of(ev.Rested), replay.n):
+        return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
+    if last(entry.of(ev.Confirmed), replay.n):
+        return usual, "The broker had confirmed its ack.", ()
+    if last(entry.of(ev.Nacked), replay.n):
+        return causes.HANDED_BACK, "The consumer had handed it back after writing it.", ()
+    return causes.REPEATED, "It had not been acknowledged.", ()
+
+
+def _overlapping(entry: Entry) -> bool:
+    writes = [write for write in writes_of(entry) if write.end and write.end.outcome == "committed"]
+    if len(writes) < 2:
+        return False
+    first, second, *_ = writes
+    return second.begin.n < first.ended_at and first.begin.instance != second.begin.instance

@@ -1,0 +1,1 @@
+"""The ledger: one pass over a history, which every check reads. Begin with `model.py`."""

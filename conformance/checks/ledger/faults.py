@@ -1,0 +1,188 @@
+"""The book of faults. A fault excuses nothing: it sends copies back to the broker, and may lose answers."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from conformance.checks.ledger.accounts import SHARED, Account
+from conformance.checks.ledger.book import Setting, enters
+from conformance.checks.ledger.model import Copy
+from conformance.history import events as ev
+
+# Seconds after which a client may take a publish for lost, and send another behind it.
+SHORTEST_TIMEOUT = 0.5
+
+
+@dataclass(slots=True)
+class Process:
+    """One start of one instance. Its moments are event numbers."""
+
+    # What it has had to do with; what it has been lent or has written since the last fault; and what it has yet
+    # to write, since when.
+    accounts: set[Account] = field(default_factory=set)
+    lent: set[Account] = field(default_factory=set)
+    written: set[Account] = field(default_factory=set)
+    unwritten: dict[Account, float] = field(default_factory=dict)
+    # The first and the last fault that it is not over yet, and what it has taken up since the last.
+    shaken_since: int = 0
+    shaken_at: int = 0
+    touched: set[tuple[Account, type]] = field(default_factory=set)
+    subscribed_at: int = 0
+    last_write: float = -math.inf
+    killed: bool = False
+
+
+class Faults:
+    def __init__(self, now: Setting) -> None:
+        self.processes: defaultdict[int | None, Process] = defaultdict(Process)
+        self._now = now
+        self._held: dict[int, float] = {}
+        # The answers to publishes come over the link to the broker, so any fault can lose them unseen.
+        self._on_the_link = now.traits.effect == "topic"
+
+    def has_own_store(self, account: Account) -> bool:
+        return account.kept or bool(self._now.traits.producer)
+
+    def strike(self, event: ev.Event, instance: int | None, *, loses_answers: bool) -> None:
+        """All that a fault does. Without an instance, it strikes each."""
+        for number in list(self.processes) if instance is None else [instance]:
+            process = self.processes[number]
+            process.shaken_since, process.shaken_at = process.shaken_since or event.n, event.n
+            for copy in (
+                copy for account in process.lent for copy in account.copies if copy.holder == number
+            ):
+                copy.move("fault")
+            for account in process.written:
+                if loses_answers or self._on_the_link or self.has_own_store(account):
+                    account.permits[number].give_back()
+            process.lent, process.touched = set(), set()
+            if loses_answers or self._on_the_link:
+                process.written = set()
+
+    def touches(self, account: Account, event: ev.Event) -> bool:
+        """A fault shows late: in all that a process takes up while it lasts, and then once in each message."""
+        process, taken_up = self.processes[event.instance], (account, type(event))
+        if not process.shaken_at or (taken_up in process.touched and not self._lasts(event.instance)):
+            return False
+        process.touched.add(taken_up)
+        return True
+
+    def note_success(self, copy: Copy, confirmation: ev.Confirmed) -> None:
+        """A process is over a fault once the broker has confirmed work that it was given afterwards."""
+        process = self.processes[confirmation.instance]
+        if 0 < process.shaken_at < copy.lent_at and not self._lasts(confirmation.instance):
+            # The tap cannot follow a message with no body, so that may trouble any later batch.
+            process.shaken_since = process.shaken_at = self._now.last.get("blank", 0)
+
+    def lease_ran_out(self, copy: Copy, again: ev.Delivered) -> bool:
+        """Did the broker's timer take it back from a holder that was at work, and not just sitting on its ack?"""
+        # The tap sees a delivery later than the broker starts its timer, so a whole lease would be too exact.
+        holder, long_ago = self.processes[copy.holder], again.t - self._now.lease / 2
+        at_work = holder.shaken_at or holder.unwritten or holder.last_write > long_ago
+        return again.redelivered and copy.leased <= long_ago and bool(at_work or copy.state != "written")
+
+    def _lasts(self, instance: int | None) -> bool:
+        return any(fault.instance in (None, instance) for fault in self._now.lasting.values())
+
+    @enters(ev.Fault)
+    def begun(self, fault: ev.Fault) -> None:
+        if fault.category in ("freeze", "membership"):
+            # Another process may now take up what this one has begun, from a store that they share.
+            for account in filter(self.has_own_store, self._now.unwritten):
+                account.permits[SHARED].unused += bool(account.latest)
+        self._strike_with(fault, fault)
+        if fault.category in ("kill", "terminate"):
+            self.processes[fault.instance].killed = True
+            self.ended(fault)
+
+    @enters(ev.Healed)
+    def healed(self, event: ev.Healed) -> None:
+        if (fault := self._now.lasting.get(event.fault)) and fault.category not in ("kill", "terminate"):
+            self._strike_with(fault, event)
+
+    def _strike_with(self, fault: ev.Fault, event: ev.Event) -> None:
+        # One write that fails strikes only its sender, at its `Effect`.
+        if fault.category != "effect" or fault.outage:
+            instance = None if fault.category == "membership" else fault.instance
+            self.strike(event, instance, loses_answers=fault.category in ("effect", "freeze"))
+
+    @enters(ev.Reached)
+    def held(self, event: ev.Reached) -> None:
+        for account in filter(None, map(self._now.accounts.get, event.ids)):
+            self._held |= {n: w.t for n, (w, _) in account.writes.items() if w.instance == event.instance}
+        self.strike(event, event.instance, loses_answers=True)
+
+    @enters(ev.Effect)
+    def written(self, account: Account, event: ev.Effect) -> None:
+        process, held_since = self.processes[event.instance], self._held.pop(event.request, None)
+        process.last_write = event.t
+        if held_since is not None or event.outcome in ("failed", "refused") or event.abandoned:
+            self.strike(event, event.instance, loses_answers=True)
+        if held_since is not None and event.outcome in ev.APPLIED and account.kept:
+            # It has got through after all, and no ack is going to end the permit that it gave back.
+            account.take_permit(event)
+        if held_since is not None and self._on_the_link:
+            # What its sender has tired of and sent again is queued behind it, where the tap cannot count it.
+            for each in {account, *process.unwritten}:
+                each.permits[event.instance].unused += int((event.t - held_since) / SHORTEST_TIMEOUT)
+        unseen = (
+            self._on_the_link and self._lasts(event.instance)
+        ) or process.shaken_at == self._now.last.get("pause")
+        if unseen and self.touches(account, event):
+            account.permits[event.instance].give_back(event.request)
+
+    @enters(ev.Unanswered, ev.Declined)
+    def unanswered(self, account: Account, event: ev.MessageEvent) -> None:
+        self.strike(event, event.instance, loses_answers=True)
+
+    @enters(ev.Delivered)
+    def poisoned(self, account: Account, event: ev.Delivered) -> None:
+        """A body that cannot be decoded is a fault, for as many attempts as are claimed."""
+        if account.attempts.malformed:
+            tries = account.entry.of(ev.Delivered)[: self._now.claims.max_attempts]
+            if event.n <= tries[-1].n:
+                self.strike(event, event.instance, loses_answers=True)
+
+    @enters(ev.Blank, ev.StoodStill)
+    def troubled(self, event: ev.Blank | ev.StoodStill) -> None:
+        self.strike(event, None, loses_answers=True)
+
+    @enters(ev.Revoked, ev.Disconnected)
+    def parted(self, event: ev.Revoked | ev.Disconnected) -> None:
+        """What a consumer does to itself is no fault, unless it comes of being slow."""
+        process = self.processes[event.instance]
+        if isinstance(event, ev.Disconnected):
+            forced = event.by != "consumer"
+            for account in process.written if self._on_the_link and process.shaken_at else ():
+                account.permits[event.instance].give_back()
+        else:
+            oldest = min(process.unwritten.values(), default=event.t)
+            forced = not event.own_doing or event.t - oldest >= self._now.lease / 2
+        if forced:
+            self.strike(event, event.instance, loses_answers=False)
+
+    @enters(ev.Subscribed)
+    def subscribed(self, event: ev.Subscribed) -> None:
+        self.processes[event.instance].subscribed_at = event.n
+
+    @enters(ev.Exited)
+    def ended(self, end: ev.Event) -> None:
+        """Whoever next reads its store cannot know what it had finished. It may have exited over a fault."""
+        process = self.processes[end.instance]
+        for account in filter(self.has_own_store, process.accounts):
+            if process.shaken_at:
+                account.permits[end.instance].give_back()
+            account.share_permits(end.instance)
+
+    @enters(ev.Started)
+    def started(self, event: ev.Started) -> None:
+        """Permits end with their process. The next knows nothing of a kill, but may still meet any other fault."""
+        self.ended(event)
+        before = self.processes[event.instance]
+        for account in before.accounts:
+            account.permits.pop(event.instance, None)
+            for copy in (each for each in account.copies if each.holder == event.instance):
+                copy.leased = math.inf
+        self.processes[event.instance] = process = Process(lent=before.lent, subscribed_at=event.n)
+        process.shaken_at = self._now.last.get("blank", 0) if before.killed else before.shaken_at
+        process.shaken_since, process.touched = process.shaken_at, before.touched

@@ -1,0 +1,69 @@
+"""Plants one fault in a recorded history that passes. Each planter yields every variant that it can make."""
+
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from conformance.checks.case import Case
+from conformance.history import events as ev
+from conformance.history.index import Index
+
+UNUSED_REQUEST = 10**9
+
+
+def rewritten(case, events):
+    index = Index(case.traits.beside)
+    for n, event in enumerate(events, 1):
+        index.add(replace(event, n=n))
+    return Case(case.header, case.claims, index)
+
+
+def repeats(case):
+    """A second write, by the same instance, straight after a message has been both written and acknowledged."""
+    events = case.index.events
+    for entry in (each for each in case.index.stored() if each.committed):
+        acks = [ack for ack in entry.of(ev.Acked) if ack.n > entry.committed_at]
+        for at in acks or entry.effects("committed")[:1]:
+            stamp = {"t": at.t, "instance": at.instance}
+            write = (
+                ev.Attempted(entry.id, UNUSED_REQUEST, **stamp),
+                ev.Effect(entry.id, UNUSED_REQUEST, "committed", **stamp),
+            )
+            yield lambda at=at, write=write: [*events[: at.n], *write, *events[at.n :]]
+
+
+def losses(case):
+    """A message loses its writes. Not one that its claims or its broker would let go."""
+    for entry in case.index.stored():
+        dispensable = case.claims.delivery == "at-most-once" and not entry.first.probe
+        given_up = entry.dead_lettered or (case.claims.on_error == "skip" and entry.setbacks)
+        if entry.committed and not (dispensable or given_up or entry.forgotten or entry.unpromised):
+            writes = {each.request for each in entry.effects(*ev.APPLIED)}
+            yield lambda entry=entry, writes=writes: [
+                e
+                for e in case.index.events
+                if not (getattr(e, "request", None) in writes and e.id == entry.id)
+            ]
+
+
+def reorderings(case):
+    """A message's first write commits only after that of the next on its key."""
+    if case.claims.ordering == "none":
+        return
+    events, by_key = case.index.events, {}
+    for entry in case.index.stored():
+        if entry.committed and not (entry.id in case.index.given_up or entry.unpromised):
+            by_key.setdefault(entry.first.key, []).append(entry)
+    for earlier, later in (pair for entries in by_key.values() for pair in pairwise(entries)):
+        a, b = int(earlier.committed_at), int(later.committed_at)
+        if len(earlier.effects("committed")) == 1:
+            yield lambda a=a, b=b: [*events[: a - 1], *events[a:b], events[a - 1], *events[b:]]
+
+
+# By the property that has to find it.
+PLANTERS = {"bounded-duplicates": repeats, "no-loss": losses, "key-order": reorderings}
+
+
+def planted(case, name, random, most):
+    variants = list(PLANTERS[name](case))
+    return (rewritten(case, make()) for make in random.sample(variants, min(most, len(variants))))
