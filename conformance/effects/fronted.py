@@ -32,6 +32,7 @@ class Fronted(Store):
         self._loop = plan.loop
         self._name = plan.service_name
         self._ports: list[Port] = []
+        self.visited = False
         self._refusing = False
         self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
 
@@ -75,6 +76,7 @@ class Fronted(Store):
         return self.listing.objection()
 
     def _accept(self, writer: Writer, reader: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        self.visited = True
         connection = asyncio.create_task(self._serve(writer, reader, client))
         self._connections[connection] = client
         connection.add_done_callback(self._connections.pop)

@@ -35,11 +35,11 @@ class Calibration:
             stage, self._instance
         )
 
-    def measure(self) -> Traits:
-        """Raises `ConsumerError` if the consumer cannot be tested at all."""
+    def check_wiring(self, each_lane: int = 1) -> tuple[float, bool]:
+        """With no fault and no hold. Returns how long the consumer took to start, and whether it sends acks."""
         stage = self._stage
         startup = self._start()
-        first = self._publish(stage.feed.make(stage.source.lanes, 1))
+        first = self._publish(stage.feed.make(stage.source.lanes, each_lane))
         self._await_effects(first)
         ack_frames = stage.source.mode().acks and self._await_acks(first)
         if isinstance(self._diagnosis, ProducerDiagnosis):
@@ -47,8 +47,15 @@ class Calibration:
                 raise self._diagnosis.without_promise(first[0])
             # A relay shows nothing of its start but its first publish.
             startup = stage.recorder.now()
+        return startup, ack_frames
+
+    def measure(self) -> Traits:
+        """Raises `ConsumerError` if the consumer cannot be tested at all."""
+        stage = self._stage
+        startup, ack_frames = self.check_wiring()
+        untimed = len(stage.case.index.entries)
         ack_delay, effect_delay = self._time_rounds(ack_frames)
-        timed = list(stage.case.index.entries)[len(first) :]
+        timed = list(stage.case.index.entries)[untimed:]
         refusals = "refusals" in stage.turn.aimed.kind.abilities
         publishes_dead_letters = (
             refusals and stage.case.claims.on_error == "dead-letter" and self._refuse_one()

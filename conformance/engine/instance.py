@@ -74,9 +74,11 @@ class Instance:
         self.state = State.NEW
         self.starts = 0
         self.exits = 0
+        # The variables of its latest start.
+        self.given: Mapping[str, str] = {}
         # When the harness started it, until it has subscribed. Its own exits do not move this.
         self.starting_since: float | None = None
-        self._launch = launch
+        self.launch = launch
         self._variables = variables
         self._stores = stores
         self._loop = loop
@@ -168,11 +170,12 @@ class Instance:
     def _spawn(self, happening: str) -> None:
         self._writer = self._loop.run(self._stores.writer(self.number))
         variables = {**self._variables(), **self._writer.variables, "instance": str(self.number)}
-        self._launch.prepare(variables)
+        self.given = variables
+        self.launch.prepare(variables)
         self.starts += 1
         started = self._recorder.record(ev.Started(self.starts), self.number)
         self._end_absence()
-        self._child = self._launch.start(variables)
+        self._child = self.launch.start(variables)
         self._move(happening)
         self.log.follow(self._child.log, f"start {self.starts} at {started.t:.3f} s")
 
@@ -224,13 +227,20 @@ class Instance:
         return total
 
     def connected_to(self, port: int) -> bool:
+        return any(port == each for _, each in self.peers())
+
+    def peers(self) -> set[tuple[str, int]]:
+        """The hosts and ports to which it has, or is opening, a connection. Its own processes are left out."""
+        sockets = []
         for member in self._child.members() if self._child else ():
             with suppress(psutil.Error):
-                if any(
-                    socket.raddr and socket.raddr.port == port for socket in member.net_connections("tcp")
-                ):
-                    return True
-        return False
+                sockets += member.net_connections("tcp")
+        own = {each.laddr.port for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN}
+        return {
+            (each.raddr.ip, each.raddr.port)
+            for each in sockets
+            if each.laddr and each.raddr and own.isdisjoint((each.laddr.port, each.raddr.port))
+        }
 
     def worker(self, sink_port: int) -> psutil.Process | None:
         """The child that sends from `sink_port`, if another process holds the broker connection."""

@@ -61,6 +61,9 @@ class Store(ABC):
         # The messages that have had an effect here.
         self.applied: set[str] = set()
         self.requests = count(1)
+        # Where it can tell: has the consumer ever connected, and which messages have its statements named?
+        self.visited: bool | None = None
+        self.named: set[str] = set()
 
     async def open(self) -> None:  # noqa: B027 - optional
         pass

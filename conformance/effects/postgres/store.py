@@ -48,7 +48,7 @@ class Postgres(Fronted):
         session = Session(
             reader,
             backend,
-            self.messages.mentioned,
+            self._named_in,
             lambda commit: Passage(self, writer, port, commit).run(),
         )
         self._backends[backend] = writer.instance
@@ -61,6 +61,10 @@ class Postgres(Fronted):
             # The server rolls back whatever is open.
             server.close()
             del self._backends[backend]
+
+    def _named_in(self, statement: bytes) -> list[str]:
+        self.named.update(ids := list(self.messages.mentioned(statement)))
+        return ids
 
     def count(self, rows: Iterable[str | None]) -> Counter[str]:
         counted: Counter[Any] = Counter(rows)
