@@ -145,6 +145,8 @@ class Sightings:
     commits: bool = False
     library: str = ""
     edges: set[str] = field(default_factory=set)
+    # A start has begun past the beginning of a partition on which nothing was committed.
+    skipped_ahead: bool = False
     member_ids: set[str] = field(default_factory=set)
     unnamed_joins: int = 0
     record_lock: float | None = None

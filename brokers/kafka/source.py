@@ -218,6 +218,7 @@ class KafkaSource(
                 "groups used": str(len(seen.groups)),
                 # A client that asks for both may be working out its lag.
                 "offsets asked for": " and ".join(sorted(seen.edges)),
+                "start without a commit": "past the beginning" if seen.skipped_ahead else "",
                 "max.poll.interval.ms": f"{min(intervals) * 1000:.0f}" if intervals else "",
             }
             return ClientInfo(seen.library, {name: value for name, value in settings.items() if value})

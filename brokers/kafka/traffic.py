@@ -156,6 +156,7 @@ class Traffic:
         if lane not in self._start.fetched_lanes:
             self._start.fetched_lanes.add(lane)
             partition.origin = offset
+            self._seen.skipped_ahead |= offset > 0 and not partition.confirmed()
 
     def _deliveries(self, reply: Any, offsets: dict[int, int]) -> Iterator[Event]:
         # A dead consumer's last fetch is still answered, to nobody.
