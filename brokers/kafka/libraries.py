@@ -5,8 +5,8 @@ from typing import Any
 from conformance.brokers.kafka.protocol import decode
 from conformance.sdk import ProtocolError
 
-# Older versions of the request name no software, but these clients' default ids begin with their names.
-_BY_CLIENT_ID = ("aiokafka", "kafka-python", "kafkajs", "sarama", "rdkafka")
+# Older versions of the request name no software, but these clients' default ids hold their names.
+_BY_CLIENT_ID = ("aiokafka", "kafka-python", "kafkajs", "sarama", "rdkafka", "segmentio/kafka-go")
 
 
 def library_in(schema: Any, frame: bytes) -> str:
@@ -18,4 +18,4 @@ def library_in(schema: Any, frame: bytes) -> str:
         return ""
     if name := getattr(request, "client_software_name", ""):
         return f"{name} {request.client_software_version}"[:100]
-    return next((name for name in _BY_CLIENT_ID if (header.client_id or "").startswith(name)), "")
+    return next((name for name in _BY_CLIENT_ID if name in (header.client_id or "")), "")

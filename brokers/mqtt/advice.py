@@ -10,6 +10,12 @@ _ALWAYS = {
     Symptom.GIVEN_UP_HEALTHY: "DUP is set on all that was in flight when a connection ended, also on messages "
     "that were never tried. Count attempts, not deliveries.",
     Symptom.OVER_WINDOW: "In MQTT 5, Receive Maximum bounds what the broker sends.",
+    Symptom.STALE_ACK: "Once a session is lost, a packet id may name another message. Drop the acks of an "
+    "earlier connection.",
+    Symptom.PUBLISH_REORDERED: "A publish that is sent again can land behind later ones. Wait for the PUBACK of a "
+    "key's message before sending its next, or allow one message in flight.",
+    Symptom.FELL_SILENT: "The client's network loop has ended or is blocked. In paho for Python, an exception in "
+    "a callback ends the thread of loop_start(): catch it there, or use loop_forever() so that the process exits.",
 }
 
 

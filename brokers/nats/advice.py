@@ -10,6 +10,10 @@ _ALWAYS = {
     Symptom.DEAD_LINK: "A NATS client finds a dead link by its unanswered pings.",
     Symptom.GIVEN_UP_HEALTHY: "The delivery count also grows while a message waits in the prefetch buffer. Pull "
     "only what can be finished within AckWait, or send +WPI for all that is held.",
+    Symptom.PUBLISH_REORDERED: "A publish that is sent again lands behind later ones, with or without "
+    "Nats-Msg-Id. Wait for the PubAck of a key's message before sending its next.",
+    Symptom.FELL_SILENT: "The loop that reads the connection and answers pings has ended or is blocked. Keep "
+    "blocking calls off it, and let the process exit when it ends.",
 }
 
 
