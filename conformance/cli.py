@@ -35,6 +35,12 @@ _runtime = click.option(
     help="As broker.runtime.",
 )
 
+_consumer = click.option("--consumer", metavar="COMMAND", help="As for run.")
+_config = click.option("--conformance-config", "file", type=click.Path(path_type=Path), help="As for run.")
+_overrides = click.option(
+    "--conformance-set", "overrides", metavar="KEY=VALUE", multiple=True, help="As for run."
+)
+
 
 @click.group(cls=_Commands)
 @click.version_option(package_name="pytest-crash-conformance")
@@ -68,6 +74,24 @@ def run(arguments: tuple[str, ...]) -> None:
             )
             sys.exit(USAGE_ERROR)
         _pytest(*arguments, watchers=[start])
+
+
+@main.command()
+@click.option("--transport", "transports", metavar="NAME", multiple=True, required=True, help="As for run.")
+@_consumer
+@_config
+@_overrides
+def wiring(
+    transports: tuple[str, ...], consumer: str | None, file: Path | None, overrides: tuple[str, ...]
+) -> None:
+    """Send the consumer a few messages, with no fault, and say what happened or what is wired wrongly.
+
+    It gives no verdict and writes no report. Exit status: 0 wired, 1 not wired, 2 bad input.
+    """
+    from conformance.commands.wiring_check import check_wiring
+
+    for line in check_wiring(transports, file and file.expanduser(), overrides, consumer):
+        click.echo(printable(line))
 
 
 def _pytest(*arguments: str, watchers: Sequence[object] = ()) -> None:
@@ -214,9 +238,9 @@ def verify(certificate: Path, digest: str | None) -> None:
 
 
 @main.command()
-@click.option("--consumer", metavar="COMMAND", help="As for run.")
-@click.option("--conformance-config", "file", type=click.Path(path_type=Path), help="As for run.")
-@click.option("--conformance-set", "overrides", metavar="KEY=VALUE", multiple=True, help="As for run.")
+@_consumer
+@_config
+@_overrides
 def digest(consumer: str | None, file: Path | None, overrides: tuple[str, ...]) -> None:
     """Print the digest of the consumer as it is now, for gate --digest."""
     from conformance.config import loader

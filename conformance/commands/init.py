@@ -22,6 +22,7 @@ from conformance.system import own_environment
 CONFIG_FILE, CONSUMER_FILE = "conformance.toml", "consumer.py"
 
 _CONFIG = """\
+# Check it with: conformance wiring --transport {transport}
 # Run it with: conformance run --transport {transport}
 
 {consumer}
@@ -86,9 +87,10 @@ def initialise(
     if not project:
         files[CONSUMER_FILE] = starter(registry.transport(service.transport), id_path)
     _create(folder, files)
-    words = ["conformance", "run", "--transport", service.transport]
+    words = ["--transport", service.transport]
     if folder.resolve() != Path.cwd():
         words.append(f"--conformance-config={folder / CONFIG_FILE}")
+    steps = [f"Next: conformance wiring {shlex.join(words)}", f"Then: conformance run {shlex.join(words)}"]
     notes = [*service.notes]
     if project:
         notes.append(
@@ -101,7 +103,7 @@ def initialise(
         )
     if service.body:
         notes.append(f"Each message's id goes in {dotted_path}.")
-    return [*(f"Wrote {folder / file}" for file in files), *notes, f"Next: {shlex.join(words)}"]
+    return [*(f"Wrote {folder / file}" for file in files), *notes, *steps]
 
 
 def _transport_of(project: Recognised | None) -> str:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from conformance.config.schema import Config, Project
 from conformance.engine.subject import Subject
 from conformance.errors import InputError
 from conformance.interfaces import registry
+from conformance.interfaces.transport import Transport
 from conformance.session import known_failures
 from conformance.system.running import Image
 
@@ -36,13 +38,9 @@ class Invocation:
         transports = registry.transports(option.conformance_transports)
         file = option.conformance_config and here / os.path.expanduser(option.conformance_config)
         folders = [here, *([config.rootpath] if config.rootpath in here.parents else [])]
-        project = loader.load(folders, file or None, option.conformance_set, option.conformance_consumer)
-        if option.conformance_consumer is not None:
-            project = loader.without_image(project)
-        for name in project.config.transport:
-            registry.options_of(project, registry.transport(name))
-        if len(transports) > 1 and (project.config.broker.url or project.config.broker.image):
-            raise InputError("broker.url and broker.image name one broker, so they go with one --transport")
+        project = load_project(
+            folders, file or None, option.conformance_set, option.conformance_consumer, transports
+        )
         bundled_only = config.args_source is not pytest.Config.ArgsSource.ARGS
         known_failures.check(project.config, bundled_only=bundled_only)
         if seed is None:
@@ -57,9 +55,7 @@ class Invocation:
             ("--conformance-seed", seed),
         ]
         command += [f"{name}={value}" for name, value in given if value is not None]
-        image = _image(project)
-        subjects = {transport.name: Subject.of(project, transport, seed, image) for transport in transports}
-        return cls(project, subjects, seed, output_folder(config), command)
+        return cls(project, subjects_of(project, transports, seed), seed, output_folder(config), command)
 
     @property
     def harness_version(self) -> str:
@@ -78,6 +74,28 @@ class Invocation:
         # Only the user's own options can hold a secret. A dummy token such as "test" would spoil the selection.
         given = redact(shlex.join(self.command), self.subjects[transport].secrets)
         return f"{given} {shlex.join(['--transport', transport, *selection])}"
+
+
+def load_project(
+    folders: Sequence[Path],
+    file: Path | None,
+    overrides: Sequence[str],
+    consumer: str | None,
+    transports: Sequence[Transport],
+) -> Project:
+    project = loader.load(folders, file, overrides, consumer)
+    if consumer is not None:
+        project = loader.without_image(project)
+    for name in project.config.transport:
+        registry.options_of(project, registry.transport(name))
+    if len(transports) > 1 and (project.config.broker.url or project.config.broker.image):
+        raise InputError("broker.url and broker.image name one broker, so they go with one --transport")
+    return project
+
+
+def subjects_of(project: Project, transports: Sequence[Transport], seed: int) -> dict[str, Subject]:
+    image = _image(project)
+    return {transport.name: Subject.of(project, transport, seed, image) for transport in transports}
 
 
 def output_folder(config: pytest.Config) -> Path:

@@ -22,9 +22,13 @@ MOST_ROUNDS = 8
 
 class Turns:
     def __init__(
-        self, subject: Subject, stage: Callable[[str, Traits], AbstractContextManager[Stage]]
+        self,
+        subject: Subject,
+        stage: Callable[[str, Traits], AbstractContextManager[Stage]],
+        measure: Callable[[Calibration, Stage], Traits] = lambda calibration, _: calibration.measure(),
     ) -> None:
-        """`stage` makes one in the folder of that name."""
+        """`stage` makes one in the folder of that name. `measure` is what is done in each turn."""
+        self._measure = measure
         self._subject = subject
         self._stage = stage
         self._created: tuple[str, ...] = ()
@@ -44,10 +48,12 @@ class Turns:
         subject, kind = self._subject, self._subject.sources[source].kind
         plain = Traits(source=source, producer="" if kind == "broker" else kind)
         if len(subject.effects) == 1:
-            traits, several = self._run(plain, lambda each: (each.measure(), each.saw_several_routes))
+            traits, several = self._run(
+                plain, lambda each, stage: (self._measure(each, stage), each.saw_several_routes)
+            )
             if not several:
                 return [traits]
-        seen = self._run(plain, Calibration.survey)
+        seen = self._run(plain, lambda each, _: each.survey())
         # Only its own turn can show whether a further output is written.
         names = [
             *seen,
@@ -57,16 +63,16 @@ class Turns:
         for number, name in enumerate(names):
             turn = Turn.of(subject, aimed := replace(plain, aim=name))
             aimed = replace(aimed, beside=tuple(each for each in names if each != name and turn.sees(each)))
-            turns.append(self._run(aimed, Calibration.measure, number))
+            turns.append(self._run(aimed, self._measure, number))
         return turns
 
-    def _run(self, traits: Traits, step: Callable[[Calibration], Value], effect: int = 0) -> Value:
+    def _run(self, traits: Traits, step: Callable[[Calibration, Stage], Value], effect: int = 0) -> Value:
         """Begins again for as long as the consumer turns out to need names that are not there."""
         folder = f"calibration-{traits.source}-{effect}" if traits.source or effect else "calibration"
         for _ in range(MOST_ROUNDS):
             with self._stage(folder, replace(traits, created=self._created)) as stage:
                 try:
-                    value = step(Calibration(stage, self._subject))
+                    value = step(Calibration(stage, self._subject), stage)
                 except ConsumerError:
                     if not self._learn(stage):
                         raise

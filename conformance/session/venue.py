@@ -13,6 +13,7 @@ from conformance.brokers.toxiproxy import ToxiproxyLink, ToxiproxyServer
 from conformance.checks import needs
 from conformance.engine.stage import Servers, Stage
 from conformance.engine.subject import Subject
+from conformance.engine.wiring_check import WiringCheck
 from conformance.errors import BrokerError, InputError
 from conformance.history.traits import Traits
 from conformance.interfaces.servers import Address, Broker, InProcess, Proxy, Server, ServerSpec
@@ -65,6 +66,13 @@ class Venue:
         self.turns = Turns(self.subject, self._calibration).calibrate()
         self.traits = self.turns.pop("")
         self.ready = True
+
+    def check_wiring(self, broker: Broker | None = None) -> list[str]:
+        """In place of `prepare`: calibration's first step alone, in each turn. Returns what was seen."""
+        self._start_servers(broker)
+        check = WiringCheck()
+        turns = Turns(self.subject, self._calibration, check.run).calibrate()
+        return [line for traits in turns.values() for line in check.seen_in(traits)]
 
     def make_room_for(self, workers: int) -> None:
         """Starts further servers in the background, if that many scenarios would otherwise take turns on one."""

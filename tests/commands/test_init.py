@@ -48,7 +48,7 @@ def doubling(line):
     ids=["kafka", "mqtt", "servicebus", "nats", "rabbitmq"],
 )
 def test_the_starter_passes_as_written(transport, option, brokers, tmp_path):
-    next_command = init(option, tmp_path / "my service").output.rpartition("Next: ")[2]
+    next_command = init(option, tmp_path / "my service").output.rpartition("Then: ")[2]
     assert "conformance." not in (tmp_path / "my service/consumer.py").read_text()
     broker = brokers[transport]
     ports = [

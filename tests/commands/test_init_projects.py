@@ -95,7 +95,7 @@ def test_its_build_and_its_next_command_give_a_verdict(tmp_path):
     folder = copy_of("go", tmp_path)
     lines = dict(line.split(": ", 1) for line in init(folder).output.splitlines() if ": " in line)
     assert command(folder, *shlex.split(lines["Build first"])).status == 0
-    outcome = command(folder, *shlex.split(lines["Next"]), "-k", "crash_before_effect")
+    outcome = command(folder, *shlex.split(lines["Then"]), "-k", "crash_before_effect")
     assert outcome.verdicts == {"nats/crash_before_effect": "pass"}, outcome.output
 
 

@@ -83,7 +83,7 @@ def test_the_ci_job_has_only_commands_that_the_tutorial_runs():
     gets_uv, *others = (step.replace('"${{ vars.CONFORMANCE_PACKAGE }}"', CLONE) for step in steps)
     typed = [line for block in STEPS if block.language == "sh" for line in block.text.splitlines()]
     assert gets_uv == "pipx install uv"
-    assert others == [line for line in typed if " -k " not in line]
+    assert others == [line for line in typed if " -k " not in line and " wiring " not in line]
 
 
 @pytest.mark.parametrize("block", VARIATIONS, ids=lambda block: block.heading)
