@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from conformance.engine.complaints import Complaint
 from conformance.engine.instance import Instance
+from conformance.engine.missing_effect import MissingEffect
 from conformance.engine.stage import Stage
 from conformance.engine.supervision import EXITS_AT_START
 from conformance.errors import ConformanceError, ConsumerError
@@ -25,6 +27,13 @@ class Diagnosis:
     def __init__(self, stage: Stage, instance: Instance) -> None:
         self._stage = stage
         self._instance = instance
+        self._printed_at_start = 0
+        stage.waiter.meanwhile(self._skip_early_output)
+
+    def _skip_early_output(self) -> None:
+        """An error that it printed before the first message says nothing about that message."""
+        if not self._stage.case.index.entries:
+            self._printed_at_start = self._instance.log.length
 
     def hopeless(self) -> bool:
         """Would waiting any longer be of no use?"""
@@ -70,27 +79,24 @@ class Diagnosis:
         delivered = [entry for entry in entries if entry.delivered]
         if not delivered:
             return self.error("subscribed, but was given none of the messages published to its source")
-        entry = delivered[0]
-        if stage.turn.aimed.service and entry.of(ev.Attempted):
-            return self.error(
-                f"sent {entry.id} to its store, but effect.query does not list it. Check that the query reads "
-                "what the consumer writes, and that the consumer commits"
-            )
-        did = "acknowledged or rejected a message" if entry.acked else "was given a message"
-        body = stage.feed.workload.messages[entry.id].body[:200].decode(errors="replace")
-        return self.error(
-            f"{did}, but did not {stage.store.expectation}. If it could not read the message, its envelope is "
-            f"wrong: set body, headers and content_type under [message]. It was sent: {body}"
-        )
+        if self.around_the_tap():
+            return self.error()
+        instance, peers = self._instance, self._instance.peers()
+        # Its output is complete only once it has ended.
+        instance.close()
+        stage.feed.collect_dead_letters()
+        complaint = Complaint.among(instance.log.lines(self._printed_at_start))
+        missing = MissingEffect(stage, instance, delivered[0], peers, complaint)
+        return self.error(missing.seen(), missing.notes())
 
-    def error(self, problem: str | None = None) -> ConsumerError:
-        """Without a problem: the consumer went around the tap."""
+    def error(self, problem: str | None = None, notes: Sequence[str] = ()) -> ConsumerError:
+        """Without a problem: the consumer went around the tap. `notes` are sentences about the problem."""
         stage, instance = self._stage, self._instance
         index = stage.case.index
         if problem is None or self.around_the_tap():
             problem = _AROUND_THE_TAP
         elif doubts := index.of(ev.Doubt):
-            problem = f"cannot be followed: {doubts[0].reason}"
+            problem, notes = f"cannot be followed: {doubts[0].reason}", ()
         elif instance.exits >= EXITS_AT_START:
             status = index.of(ev.Exited)[-1].code
             exits = f"exited {instance.exits} times before its first effect, last with status {status}"
@@ -99,8 +105,8 @@ class Diagnosis:
         if index.of(ev.Connected) and not (instance.tap.front.heard or index.of(ev.Doubt)):
             problem += _MUTE_UNDER_TLS if instance.tap.front.context else _MUTE
         instance.close()
-        said = list(dict.fromkeys(f"\n  on the wire: {remark.text}" for remark in index.of(ev.Remark)))
-        return ConsumerError(
-            f"on {stage.case.header.transport}, the {self.subject} {problem}.{''.join(said[:3])}\n"
-            f"  Its last output:\n{instance.log.last_lines()}"
-        )
+        if instance.exits and not index.entries and (complaint := Complaint.among(instance.log.lines())):
+            notes = list(filter(None, [complaint.unset_variable(instance)]))
+        said = list(dict.fromkeys(f"on the wire: {remark.text}" for remark in index.of(ev.Remark)))
+        lines = [f"on {stage.case.header.transport}, the {self.subject} {problem}.", *notes, *said[:3]]
+        return ConsumerError("\n  ".join([*lines, f"Its last output:\n{instance.log.last_lines()}"]))

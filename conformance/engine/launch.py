@@ -1,6 +1,7 @@
 """The consumer's command line and environment."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -18,6 +19,8 @@ from conformance.system import own_environment
 from conformance.system.running import Image, Process, Running
 
 _REFERENCE_PRODUCERS = {"http": "api", "postgres": "relay"}
+# The variables that only one kind of effect brings.
+_KIND_OF_EFFECT = {"sink_url": "http", "sink_host": "http", "sink_port": "http", "output": "topic"}
 
 
 @dataclass(frozen=True)
@@ -81,11 +84,17 @@ class Launch:
         for word in self.words:
             check(word, variables, "consumer.command", code=True)
         for name, value in self.config.env.items():
-            check(value, variables, f"consumer.env.{name}")
+            _check(value, variables, f"consumer.env.{name}")
         for name, source in self.config.files.items():
             template = self._template(name, source)
-            check(template, variables, f"{source} (consumer.files)")
+            _check(template, variables, f"{source} (consumer.files)")
             self._write(state, name, render(template, variables))
+
+    def passing(self, prefix: str) -> list[str]:
+        """The config's variables, files and command that hold a placeholder which begins so."""
+        files = {source: self._template(name, source) for name, source in self.config.files.items()}
+        texts = {**self.config.env, **files, "consumer.command": " ".join(self.words)}
+        return [place for place, text in texts.items() if "{" + prefix in text]
 
     def start(self, variables: Mapping[str, str]) -> Running:
         command, environment = self.command(variables), self.environment(variables)
@@ -123,6 +132,8 @@ class Launch:
     def environment(self, variables: Mapping[str, str]) -> dict[str, str]:
         # An image has paths and locales of its own.
         environment = {} if self.image else own_environment.inherited()
+        # Python keeps back what it prints to a pipe, and a kill would take that with it.
+        environment["PYTHONUNBUFFERED"] = "1"
         environment |= {name: os.environ[name] for name in self.config.pass_env if name in os.environ}
         if "PATH" in environment:
             environment["PATH"] = own_environment.users_path(environment["PATH"])
@@ -134,3 +145,17 @@ class Launch:
                 f"{java_options(variables)} {environment.get(JAVA_OPTIONS, '')}".strip()
             )
         return environment | own_environment.exported(variables)
+
+
+def why_withheld(variable: str) -> str | None:
+    """For a variable that the consumer wants and was not given, if the config's effect is the reason."""
+    if kind := _KIND_OF_EFFECT.get(variable):
+        return f'is given only with effect.kind = "{kind}". Set that, if it is what the service does'
+    return None
+
+
+def _check(template: str, variables: Mapping[str, str], where: str) -> None:
+    for name in _KIND_OF_EFFECT:
+        if name not in variables and re.search(rf"(?<![${{])\{{{name}\}}", template):
+            raise InputError(f"{where} has {{{name}}}, which {why_withheld(name)}")
+    check(template, variables, where)

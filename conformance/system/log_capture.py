@@ -12,6 +12,7 @@ from conformance.system.escapes import without_escapes
 HEAD_BYTES = 1024 * 1024
 TAIL_BYTES = 64 * 1024
 LAST_LINES = 15
+NOTHING = "(it printed nothing; a runtime other than Python may buffer what it prints to a pipe)"
 
 
 class LogCapture:
@@ -22,6 +23,8 @@ class LogCapture:
         self._path = path
         self._room = HEAD_BYTES
         self._tail = b""
+        # How many bytes it has printed.
+        self.length = 0
         self._reader: threading.Thread | None = None
 
     def follow(self, pipe: IO[bytes], title: str) -> None:
@@ -34,8 +37,12 @@ class LogCapture:
             self._reader.join(5)
 
     def last_lines(self) -> str:
-        lines = without_escapes(self._tail.decode(errors="replace")).strip().splitlines()[-LAST_LINES:]
-        return "\n".join(f"    {line[:300]}" for line in lines) or "    (it printed nothing)"
+        return "\n".join(f"    {line[:300]}" for line in self.lines()[-LAST_LINES:] or [NOTHING])
+
+    def lines(self, since: int = 0) -> list[str]:
+        """The end of what it has printed since it had that `length`."""
+        tail = self._tail[max(0, len(self._tail) - (self.length - since)) :]
+        return without_escapes(tail.decode(errors="replace")).strip().splitlines()
 
     def _copy(self, pipe: IO[bytes], title: str) -> None:
         with pipe:
@@ -69,4 +76,5 @@ class LogCapture:
             text, rest = data[:end].decode(errors="surrogateescape"), data[end:]
             lines = redact(text, self._secrets).encode(errors="surrogateescape")
             self._tail = (self._tail + lines)[-TAIL_BYTES:]
+            self.length += len(lines)
             yield lines

@@ -85,7 +85,7 @@ def test_a_service_is_tested_with_its_own_envelope_and_no_credential_is_written_
 def test_a_wrong_envelope_is_named_and_is_no_loss(tmp_path):
     outcome = run(tmp_path, "", "timing.timeout=1s", "timing.patience=1s")
     assert outcome.status == 4
-    assert "its envelope is wrong" in outcome.output
+    assert "It skips the message, for a header, type or field that it expects" in outcome.output
     assert outcome.verdicts == {}
 
 
