@@ -236,10 +236,15 @@ class Instance:
             with suppress(psutil.Error):
                 sockets += member.net_connections("tcp")
         own = {each.laddr.port for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN}
+        # Both ends of a pair with which a client wakes its own loop, as paho does.
+        ends = {(each.laddr, each.raddr) for each in sockets}
         return {
             (each.raddr.ip, each.raddr.port)
             for each in sockets
-            if each.laddr and each.raddr and own.isdisjoint((each.laddr.port, each.raddr.port))
+            if each.laddr
+            and each.raddr
+            and own.isdisjoint((each.laddr.port, each.raddr.port))
+            and (each.raddr, each.laddr) not in ends
         }
 
     def worker(self, sink_port: int) -> psutil.Process | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 import time
 import traceback
@@ -69,6 +70,9 @@ def done():
         Path(path).touch()
 
 
+# Neither a connection to itself nor an error at its start is a cause.
+with socket.create_server(("127.0.0.1", 0)) as listener:
+    kept += [socket.create_connection(listener.getsockname()), listener.accept()]
 print("ERROR: no metrics server: connection refused")
 while True:
     with urlopen(f"{SOURCE}/receive", b"") as message:
