@@ -14,7 +14,7 @@ def named_in(messages: Recognizer, path: str | None, record: bytes) -> list[str]
     try:
         document = document_in(record)
     except (ValueError, RecursionError):
-        return [] if path else _distinct(messages.spotted(record)) or _wrapped(messages, record)
+        return [] if path else _distinct(messages.mentioned(record)) or _wrapped(messages, record)
     if path:
         return [messages.resolve(text) for text in ids_at(document, path) if text is not None]
     try:

@@ -9,16 +9,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
-from itertools import chain, cycle, islice
+from itertools import chain, cycle
 from random import Random
 from uuid import UUID
 
+from conformance.errors import InputError
 from conformance.interfaces.transport import Message
 from conformance.workload.envelope import Envelope, padded
 
 KEYS = 4
 # Far beyond the keys of any workload.
 FIRST_LONE_KEY = 1_000_000
+# All ids are as wide, so that none begins another: in binary data, any byte can follow an id.
+ID_DIGITS = 6
 _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
@@ -28,7 +31,7 @@ class Workload:
         self._by_uuid: dict[str, str] = {}
         self.random = Random(f"{seed}/{scenario}")
         self._prefix = f"m{self.random.getrandbits(24):06x}"
-        self._pattern = re.compile(rf"{self._prefix}-\d+|{_UUID}".encode())
+        self._pattern = re.compile(rf"{self._prefix}-\d{{{ID_DIGITS}}}|{_UUID}".encode())
         self._sequence: Counter[int] = Counter()
         self._by_body: dict[bytes, str] = {}
         self.messages: dict[str, Message] = {}
@@ -60,7 +63,7 @@ class Workload:
         return messages
 
     def _cut_off(self, body: bytes) -> bytes:
-        """An id that has lost its last character would be nobody's, or another message's."""
+        """An id that has lost its last character would be nobody's."""
         ends_in_id = any(match.end() == len(body) for match in self._pattern.finditer(body))
         return _garbled(body) if ends_in_id else body[:-1]
 
@@ -83,7 +86,9 @@ class Workload:
         return self._keep(self._build(self._next_id(), key, self._sequence[key] - 1, key % lanes))
 
     def _next_id(self) -> str:
-        return f"{self._prefix}-{len(self.messages):03}"
+        if (number := len(self.messages)) >= 10**ID_DIGITS:
+            raise InputError(f"one scenario cannot have more than {10**ID_DIGITS:,} messages")
+        return f"{self._prefix}-{number:0{ID_DIGITS}}"
 
     def _build(self, id: str, key: int, seq: int, lane: int) -> Message:
         uuid = uuid_of(id)
@@ -105,20 +110,13 @@ class Workload:
         """Also finds a message that the consumer has wrapped or written out anew."""
         if id := self._by_body.get(body):
             return id
-        return next((id for text in chain([body], _decoded(body)) for id in self.spotted(text)), None)
+        return next((id for text in chain([body], _decoded(body)) for id in self.mentioned(text)), None)
 
     def mentioned(self, data: bytes) -> Iterator[str]:
         """The messages whose id or uuid stands in `data` as text."""
         names = (match[0].decode() for match in self._pattern.finditer(data))
         ids = (self._by_uuid.get(name, name) for name in names)
         return (id for id in ids if id in self.messages)
-
-    def spotted(self, data: bytes) -> Iterator[str]:
-        """The same in binary data, where the byte behind an id can happen to be a digit."""
-        for match in self._pattern.finditer(data):
-            name = match[0].decode()
-            ids = (self._by_uuid.get(name, name), name[:-1], name[:-2])
-            yield from islice((id for id in ids if id in self.messages), 1)
 
     def resolve(self, text: str) -> str:
         """The id for a uuid, or for an id that the harness has garbled; any other text as it is."""

@@ -27,8 +27,6 @@ class Letters:
     def mentioned(self, data):
         return (word.decode() for word in re.findall(rb"\b[ab]\b", data))
 
-    spotted = mentioned
-
     def identify(self, body):
         return None
 

@@ -90,10 +90,10 @@ class Conversation:
 
     def _named_in(self, data: bytes, tail: bytes) -> list[str]:
         """`tail` is the end of what was read before."""
-        spotted = self._store.messages.spotted
-        earlier = set(spotted(tail))
-        straddling = (id for id in spotted(tail + data[:OVERLAP]) if id not in earlier)
-        return [id for id in dict.fromkeys([*straddling, *spotted(data)]) if id in self._index.entries]
+        mentioned = self._store.messages.mentioned
+        earlier = set(mentioned(tail))
+        straddling = (id for id in mentioned(tail + data[:OVERLAP]) if id not in earlier)
+        return [id for id in dict.fromkeys([*straddling, *mentioned(data)]) if id in self._index.entries]
 
     async def _forward(self) -> None:
         while (request := await self._inbox.get())[0]:
