@@ -97,7 +97,14 @@ class Run:
     def store(self) -> StoreFaults:
         stage = self._stage
         return StoreFaults(
-            stage.store, stage.holds, stage.waiter, stage.case, stage.feed, stage.faults, stage.fleet.loop
+            stage.stores,
+            stage.servers.services.values(),
+            stage.holds,
+            stage.waiter,
+            stage.case,
+            stage.feed,
+            stage.faults,
+            stage.fleet.loop,
         )
 
     @property
