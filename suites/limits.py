@@ -1,8 +1,9 @@
-"""The broker's limits are read, and held against the claims."""
+"""The limits of the broker and of the side services are held against the claims."""
 
 import pytest
 
 from conformance import Run
+from conformance.suites.crash import later_requests
 
 pytestmark = [pytest.mark.limits, pytest.mark.needs("consuming")]
 
@@ -21,6 +22,38 @@ def test_outage_limits(run: Run) -> None:
     # A client may ask for other limits when it connects again.
     run.consumer.disconnect()
     run.suppose_outage()
+    run.recover_and_judge()
+
+
+@pytest.mark.core
+@pytest.mark.needs("expiring", "redelivery")
+@pytest.mark.catches("a dedupe mark or an inbox that expires too soon")
+def test_outage_expiry(run: Run) -> None:
+    """The consumer dies with work in hand, and its side services lose what would expire in `claims.outage`."""
+    [written] = run.workload(keys=1, each=1)
+    # As late as can be, so that whatever marks it as done has been set.
+    last_step = run.hold_ack(written) if run.traits.ack_frames else run.hold_answer(written)
+    run.publish([written])
+    last_step.reached()
+    run.let_finish([written])
+    run.consumer.kill()
+    last_step.drop()
+    run.store.age()
+    if run.traits.acks_first or (run.traits.store_has("requests") and run.traits.commits > 1):
+        run.settle()
+    # An inbox in the effect's own store is written by one of the earlier requests.
+    for request in later_requests(run):
+        request.outwait_ack()
+        run.consumer.kill()
+        run.store.age()
+    if run.traits.acks_first:
+        [unwritten] = run.workload(keys=1, each=1)
+        effect = run.hold_effect(unwritten)
+        run.publish([unwritten])
+        effect.reached()
+        effect.outwait_ack()
+        run.consumer.kill()
+        run.store.age()
     run.recover_and_judge()
 
 

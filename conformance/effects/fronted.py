@@ -4,7 +4,7 @@ import asyncio
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Coroutine
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from typing import Any, TypeVar
 
@@ -67,6 +67,9 @@ class Fronted(Store):
         self._refusing = False
         for port in self._ports:
             await port.listen()
+
+    def ageing(self) -> AbstractContextManager[None]:
+        return self.listing.ageing(self)
 
     def commits_of(self, id: str) -> int:
         return self.commits[id]

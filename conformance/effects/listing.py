@@ -1,11 +1,14 @@
 """What `effect.query` has listed so far, and what each new reading adds to that."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from conformance.errors import InputError
 from conformance.history import events as ev
 from conformance.history.recorder import Recorder
 from conformance.interfaces.services import QueryError
+from conformance.interfaces.store import Store
 
 
 class Listing:
@@ -17,6 +20,7 @@ class Listing:
         self._failure: QueryError | None = None
         self._recorder = recorder
         self._in_doubt = False
+        self._expired: set[str] | None = None
 
     @property
     def counting(self) -> bool:
@@ -54,7 +58,11 @@ class Listing:
             self.rows.clear()
             self.rows.update(seeds)
         self._worked = True
-        if vanished := surplus(self.rows, rows):
+        vanished = surplus(self.rows, rows)
+        if self._expired is not None:
+            self._expired.update(vanished)
+            self.rows -= vanished
+        elif vanished:
             self._doubt(f"effect.query no longer lists a committed effect of {min(vanished)[:200]}")
         new = surplus(rows, self.rows)
         self.rows.update(new)
@@ -62,6 +70,18 @@ class Listing:
             self._recorder.record(ev.Rejected.phantom(text))
             del new[text]
         return self.in_order(new)
+
+    @contextmanager
+    def ageing(self, store: Store) -> Iterator[None]:
+        """What vanishes meanwhile has expired: it is no doubt, and an invariant is not told to look for it."""
+        store.take_stock()
+        self._expired = expired = set[str]()
+        try:
+            yield
+            store.take_stock()
+        finally:
+            self._expired = None
+        store.applied -= expired - self.rows.keys()
 
     def in_order(self, rows: Counter[str]) -> list[str]:
         return sorted(rows.elements(), key=lambda id: self._recorder.index.entries[id].first.n)

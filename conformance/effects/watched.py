@@ -1,6 +1,7 @@
 """A database at which the scenario does not aim. The consumer reaches it directly, and the harness only reads it."""
 
 import asyncio
+from contextlib import AbstractContextManager
 
 from conformance.effects.listing import Listing
 from conformance.effects.query import Query
@@ -33,6 +34,9 @@ class Watched(Store):
 
     def take_stock(self) -> None:
         self._read()
+
+    def ageing(self) -> AbstractContextManager[None]:
+        return self._listing.ageing(self)
 
     def written(self) -> list[object]:
         return self._query.rows()

@@ -15,6 +15,7 @@ from conformance.history.index import Entry
 from conformance.history.traits import HOLD_MARGIN, MIN_HOLD, Traits
 from conformance.interfaces.abilities import HasLimits
 from conformance.interfaces.holds import Decision, Point
+from conformance.interfaces.services import Expiring
 from conformance.interfaces.transport import Message
 from conformance.tap.holds import ArmedHold
 from conformance.workload.messages import KEYS
@@ -77,6 +78,7 @@ class Calibration:
             routing=any(relay.misroutes for relay in self._instance.tap.relays),
             cluster=self._has_cluster,
             coordinator=bool(stage.case.index.of(ev.Landmark)),
+            expiring=any(isinstance(each, Expiring) for each in stage.servers.services.values()),
             window=window,
             concurrency=concurrency,
             child_process=child_process,

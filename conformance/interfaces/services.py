@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from conformance.interfaces.servers import Address, Broker
 
@@ -50,6 +50,22 @@ class Database(Service):
     @abstractmethod
     def rows(self, query: str) -> list[object]:
         """What is committed. Raises `QueryError`."""
+
+
+class Lapsed(NamedTuple):
+    """Something that a service has let expire, with the `seconds` that it had left. `content` may name a message."""
+
+    what: str
+    seconds: float
+    content: str = ""
+
+
+@runtime_checkable
+class Expiring(Protocol):
+    """A service in which things can have a time to live."""
+
+    def age(self, seconds: float) -> list[Lapsed]:
+        """Removes now whatever would expire by itself in less than this time. Raises `BrokerError`."""
 
 
 def prefixed(name: str, variables: dict[str, str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
@@ -85,6 +86,10 @@ class Store(ABC):
 
     def take_stock(self) -> None:  # noqa: B027 - optional
         """On the scenario's thread, before the first publish: what is there by now is no effect."""
+
+    def ageing(self) -> AbstractContextManager[None]:
+        """On the scenario's thread, with no consumer running: an effect that vanishes meanwhile has expired."""
+        return nullcontext()
 
     async def close(self) -> None:  # noqa: B027 - optional
         pass

@@ -1,19 +1,22 @@
 """What a scenario can do to the effect store. Each fault begins at a write that is held, which proves that it fired."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from conformance.checks.case import Case
 from conformance.engine.feed import Feed
 from conformance.engine.hold_control import HoldControl
+from conformance.engine.stores import Stores
 from conformance.engine.waiting import Waiter
 from conformance.errors import InputError
 from conformance.history import events as ev
 from conformance.history.fault_log import FaultLog
 from conformance.history.index import Entry
 from conformance.interfaces.holds import Decision, Point
-from conformance.interfaces.store import HasPort, Store
+from conformance.interfaces.services import Expiring, Lapsed, Service
+from conformance.interfaces.store import HasPort
 from conformance.scenario.holds import Hold
 from conformance.system.loop import Loop
 
@@ -24,14 +27,18 @@ ERROR_DELAY = 0.01
 LETTER_POLL = 0.4
 # With nothing to lose, an at-most-once consumer only has to show that it gets over the fault.
 AT_MOST_ONCE = 1.0
+MOST_EXPIRIES, LONGEST_NAME = 5, 200
+# Two names that differ only in numbers, ids or hashes are of one kind.
+_SERIAL = re.compile(r"[0-9a-f-]*[0-9][0-9a-f-]*")
 
 
 class StoreFaults:
-    """Each method takes a hold on effects that has been reached, and leaves it holding the writes that follow."""
+    """A write's fault takes a hold on effects that has been reached, and leaves it holding the writes that follow."""
 
     def __init__(
         self,
-        store: Store,
+        stores: Stores,
+        services: Iterable[Service],
         holds: HoldControl,
         waiter: Waiter,
         case: Case,
@@ -39,7 +46,9 @@ class StoreFaults:
         faults: FaultLog,
         loop: Loop,
     ) -> None:
-        self._store = store
+        self._stores = stores
+        self._store = stores.aimed
+        self._expiring = [each for each in services if isinstance(each, Expiring)]
         self._holds = holds
         self._waiter = waiter
         self._case = case
@@ -117,6 +126,27 @@ class StoreFaults:
         with self._refusal(effect) if refusing else self._errors(effect):
             ended_early = self._waiter.within(min(seconds, self._longest), over)
         return ended_early and until_acked and let_go() and not effect._given_up()
+
+    def age(self) -> None:
+        """With the consumer down: every side service loses now what would expire within `claims.outage`."""
+        recorder = self._store.recorder
+        with ExitStack() as stack:
+            for _, store in self._stores:
+                stack.enter_context(store.ageing())
+            # What was given just that long to live has already used some of it.
+            seconds = self._case.claims.outage - recorder.now()
+            lapsed = [each for service in self._expiring for each in service.age(seconds)]
+        kinds: dict[str, Lapsed] = {}
+        for each in sorted(lapsed, key=self._relevance):
+            kinds.setdefault(_SERIAL.sub("", each.what), each)
+        shown = list(kinds.values())[:MOST_EXPIRIES]
+        recorder.record_all(ev.Expired(each.what[:LONGEST_NAME], math.ceil(each.seconds)) for each in shown)
+
+    def _relevance(self, lapsed: Lapsed) -> tuple[bool, bool, str]:
+        """First comes what names a message that the consumer is not yet done with."""
+        ids = self._feed.workload.mentioned(f"{lapsed.what} {lapsed.content}".encode(errors="replace"))
+        entries = list(filter(None, map(self._case.index.entries.get, ids)))
+        return all(entry.confirmed and entry.complete for entry in entries), not entries, lapsed.what
 
     @property
     def _longest(self) -> float:

@@ -2,24 +2,27 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bson import json_util
 from bson.errors import BSONError
 from pymongo import MongoClient
+from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
 from conformance.errors import BrokerError, InputError
 from conformance.interfaces.servers import LOOPBACK, Address, Broker
-from conformance.interfaces.services import Database, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, QueryError, Setup
 from conformance.services.addresses import in_parts
 from conformance.services.mongodb_server import REPLICA_SET
 
 ELECTION_SECONDS = 60
 BATCH = 100_000
 ORPHAN_POLL = 0.5
+_OWN_DATABASES = {"admin", "config", "local"}
 _ERRORS = (PyMongoError, BSONError, ValueError, TypeError, RecursionError)
 # A collection, by its bare name or as the shell would list it.
 _WHOLE_COLLECTION = re.compile(r"db\.([\w.-]+)\.find\((?:\{\s*\})?\);?|([\w.-]+)")
@@ -75,6 +78,22 @@ class ScenarioDatabase(Database):
                 return f"aborted {len(due)} MongoDB transaction(s) whose connection had ended"
         return None
 
+    def age(self, seconds: float) -> list[Lapsed]:
+        try:
+            databases = [
+                self._client[name] for name in set(self._client.list_database_names()) - _OWN_DATABASES
+            ]
+            return [
+                lapsed
+                for database in databases
+                for name in database.list_collection_names(filter={"type": "collection"})
+                for index in database[name].list_indexes()
+                if "expireAfterSeconds" in index
+                for lapsed in _expire(database[name], index, seconds)
+            ]
+        except _ERRORS as error:
+            raise BrokerError(f"cannot let the documents in MongoDB expire: {error}") from None
+
     def close(self) -> None:
         self._client.close()
 
@@ -99,3 +118,23 @@ class ScenarioDatabase(Database):
             raise InputError(
                 f"{setup.origin} failed: {error}. It should be a JSON array of commands"
             ) from None
+
+
+def _expire(collection: Collection[Any], index: Mapping[str, Any], seconds: float) -> Iterator[Lapsed]:
+    """As the server does: only a date expires, and of several the earliest counts."""
+    field = next(iter(index["key"]))
+    # The driver gives dates in UTC, without a zone.
+    expired_now = datetime.now(UTC).replace(tzinfo=None) - timedelta(seconds=index["expireAfterSeconds"])
+    due = {field: {"$lt": expired_now + timedelta(seconds=seconds)}}
+    pipeline: list[dict[str, Any]] = [
+        {"$match": {"$and": [due, index.get("partialFilterExpression", {})]}},
+        {"$project": {"document": "$$ROOT", "dates": f"${field}"}},
+    ]
+    for found in list(collection.aggregate(pipeline)):
+        collection.delete_one({"_id": found["_id"]})
+        dates = found["dates"] if isinstance(found["dates"], list) else [found["dates"]]
+        earliest = min((each for each in dates if isinstance(each, datetime)), default=expired_now)
+        left = max(0.0, (earliest - expired_now).total_seconds())
+        yield Lapsed(
+            f"the MongoDB document {found['_id']} in {collection.name}", left, str(found["document"])
+        )

@@ -1,13 +1,14 @@
 """One scenario's Redis, which has its server to itself."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
 
-from conformance.errors import InputError
+from conformance.errors import BrokerError, InputError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, QueryError, Setup
 from conformance.services.addresses import in_parts
 
 
@@ -40,5 +41,45 @@ class ScenarioDatabase(Database):
             return list(reply.items())
         return list(reply) if isinstance(reply, list | set | tuple) else [reply] * (reply is not None)
 
+    def age(self, seconds: float) -> list[Lapsed]:
+        lapsed: list[Lapsed] = []
+        try:
+            keyspace: Any = self._client.info("keyspace")
+            for name in keyspace:
+                # One that does not decode, since a key can be any bytes.
+                with Redis(*self.address, db=int(name.removeprefix("db")), socket_timeout=15) as client:
+                    lapsed += _expire_keys(client, seconds)
+                    lapsed += _expire_fields(client, seconds)
+        except RedisError as error:
+            raise BrokerError(f"cannot let the keys in Redis expire: {error}") from None
+        return lapsed
+
     def close(self) -> None:
         self._client.close()
+
+
+def _expire_keys(client: Any, seconds: float) -> Iterator[Lapsed]:
+    for key in set(client.scan_iter()):
+        # Negative for one that lasts, or has just gone.
+        if 0 <= (left := client.pttl(key) / 1000) < seconds:
+            client.delete(key)
+            yield Lapsed(f"the Redis key {_shown(key)}", left)
+
+
+def _expire_fields(client: Any, seconds: float) -> Iterator[Lapsed]:
+    for key in set(client.scan_iter(_type="hash")):
+        if not (fields := client.hkeys(key)):
+            continue
+        try:
+            times = client.execute_command("HPTTL", key, "FIELDS", len(fields), *fields)
+        except ResponseError:
+            # Before Redis 7.4, a field has no time to live.
+            return
+        for field, milliseconds in zip(fields, times, strict=True):
+            if 0 <= (left := milliseconds / 1000) < seconds:
+                client.hdel(key, field)
+                yield Lapsed(f"the field {_shown(field)} of the Redis hash {_shown(key)}", left)
+
+
+def _shown(name: bytes) -> str:
+    return repr(name)[2:-1]
