@@ -67,6 +67,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     widens: bool = False
     # Its store keeps only the newest effect of each key.
     overwrites: bool = False
+    # The effects among `beside` whose stores do.
+    overwritten: tuple[str, ...] = ()
     # One of its side services can make things expire.
     expiring: bool = False
 
