@@ -27,7 +27,7 @@ class Fronted(Store):
         self.service = plan.service
         self.messages = plan.messages
         self.expectation = f"write what effect.query lists to CONFORMANCE_{plan.service_name.upper()}_URL"
-        self.listing = Listing(plan.recorder)
+        self.listing = Listing(plan.recorder, overwrites=plan.recorder.header.traits.overwrites)
         self.commits: Counter[str] = Counter()
         self._loop = plan.loop
         self._name = plan.service_name
@@ -70,6 +70,10 @@ class Fronted(Store):
 
     def ageing(self) -> AbstractContextManager[None]:
         return self.listing.ageing(self)
+
+    @property
+    def overwrites(self) -> bool:
+        return self.listing.overwrites.known
 
     def commits_of(self, id: str) -> int:
         return self.commits[id]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from conformance.effects.overwrites import Overwrites
 from conformance.errors import InputError
 from conformance.history import events as ev
 from conformance.history.recorder import Recorder
@@ -14,8 +15,9 @@ from conformance.interfaces.store import Store
 class Listing:
     """Rows are counted by the id that they name, else by their text."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, *, overwrites: bool) -> None:
         self.rows: Counter[str] = Counter()
+        self.overwrites = Overwrites(recorder.index, known=overwrites)
         self._worked = False
         self._failure: QueryError | None = None
         self._recorder = recorder
@@ -58,17 +60,20 @@ class Listing:
             self.rows.clear()
             self.rows.update(seeds)
         self._worked = True
-        vanished = surplus(self.rows, rows)
+        vanished, new = surplus(self.rows, rows), surplus(rows, self.rows)
+        if replaced := self.overwrites.replaced(vanished, new):
+            self.rows -= replaced
+            vanished -= replaced
         if self._expired is not None:
             self._expired.update(vanished)
             self.rows -= vanished
         elif vanished:
             self._doubt(f"effect.query no longer lists a committed effect of {min(vanished)[:200]}")
-        new = surplus(rows, self.rows)
         self.rows.update(new)
         for text in sorted(text for text in new if text not in entries):
             self._recorder.record(ev.Rejected.phantom(text))
             del new[text]
+        self.overwrites.listed(new)
         return self.in_order(new)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """A database at which the scenario does not aim. The consumer reaches it directly, and the harness only reads it."""
 
 import asyncio
+from collections import Counter
 from contextlib import AbstractContextManager
 
 from conformance.effects.listing import Listing
@@ -20,8 +21,12 @@ class Watched(Store):
     def __init__(self, plan: StorePlan, query: Query) -> None:
         super().__init__(plan.recorder, plan.holds, plan.beside)
         self._query = query
-        self._listing = Listing(plan.recorder)
+        self._listing = Listing(
+            plan.recorder, overwrites=plan.beside in plan.recorder.header.traits.overwritten
+        )
         self._read_at = self._took = 0.0
+        self._seen: set[str] = set()
+        self._assumed: set[str] = set()
 
     async def open(self) -> None:
         await asyncio.to_thread(self._read)
@@ -38,6 +43,10 @@ class Watched(Store):
     def ageing(self) -> AbstractContextManager[None]:
         return self._listing.ageing(self)
 
+    @property
+    def overwrites(self) -> bool:
+        return self._listing.overwrites.known
+
     def written(self) -> list[object]:
         return self._query.rows()
 
@@ -47,9 +56,25 @@ class Watched(Store):
     def _read(self, *, final: bool = False) -> None:
         began = self.recorder.now()
         try:
-            if ids := self._listing.news(self._query.count()):
+            news = Counter(self._listing.news(self._query.count()))
+            self._seen.update(news)
+            # One that was taken for missed, and was only late, has no second effect by showing.
+            late = self._assumed.intersection(news)
+            missed = self._missed()
+            self._seen.update(missed)
+            self._assumed = (self._assumed - late).union(missed)
+            if ids := self._listing.in_order(news - Counter(late) + Counter(missed)):
                 Write.unseen(self, ids).record("committed")
         except QueryError as error:
             self._listing.failed(error, final=final)
         self._read_at = self.recorder.now()
         self._took = self._read_at - began
+
+    def _missed(self) -> list[str]:
+        """Rows may have come and gone between two readings. Whether they did shows in this effect's own turn."""
+        if not self.overwrites:
+            return []
+        entries = list(self.recorder.index.entries.values())
+        unseen = [e.id for e in entries if e.delivered and not e.first.malformed and e.id not in self._seen]
+        missed = self._listing.overwrites.covered(unseen, self._listing.rows)
+        return [id for id in missed if id not in self.recorder.index.given_up]

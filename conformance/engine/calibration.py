@@ -78,6 +78,8 @@ class Calibration:
             routing=any(relay.misroutes for relay in self._instance.tap.relays),
             cluster=self._has_cluster,
             coordinator=bool(stage.case.index.of(ev.Landmark)),
+            overwrites=stage.store.overwrites,
+            overwritten=tuple(store.beside for _, store in stage.stores if store.beside and store.overwrites),
             expiring=any(isinstance(each, Expiring) for each in stage.servers.services.values()),
             window=window,
             concurrency=concurrency,
@@ -198,6 +200,8 @@ class Calibration:
             if ack_frames and self._await_acks([entry]):
                 ack_delay = max(ack_delay, self._after_delivery(entry, entry.acked_at))
             effect_delay = max(effect_delay, self._after_delivery(entry, entry.committed_at))
+            # The rounds share a key, so a store that overwrites shows it, if it is read after each.
+            stage.stores.take_stock()
             # The first round may begin between two ticks of a slow timer; the second is enough for one.
             if (earlier_rounds and ack_delay > 1) or not entry.committed:
                 break

@@ -94,6 +94,11 @@ class Store(ABC):
     async def close(self) -> None:  # noqa: B027 - optional
         pass
 
+    @property
+    def overwrites(self) -> bool:
+        """Is it known to keep only one effect of each key?"""
+        return False
+
     def commits_of(self, id: str) -> int:
         """How many commits have concerned the message, where the store can tell them from its effect."""
         return 0

@@ -32,7 +32,7 @@ def request(method, path, body):
         return answer.read()
 
 
-def step(name, id):
+def step(name, id, key):
     """False if the message has been seen before."""
     global total
     match name:
@@ -56,6 +56,8 @@ def step(name, id):
             redis("DATABASE").sismember("banned", id)
         case "push":
             redis("DATABASE").rpush("ledger", id)
+        case "status":
+            redis("DATABASE").hset("status", key, id)
         case "audit":
             redis("DATABASE").rpush("audit", id)
         case "push-once":
@@ -72,10 +74,10 @@ def step(name, id):
 
 
 def handle(body):
-    id = json.loads(body)["id"]
+    fields = json.loads(body)
     for name in sys.argv[1:]:
         try:
-            if not step(name.removeprefix("?"), id):
+            if not step(name.removeprefix("?"), fields["id"], fields["key"]):
                 return
         except Exception:
             if not name.startswith("?"):

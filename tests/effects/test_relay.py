@@ -90,6 +90,11 @@ class Bench:
     def arm(self, point, id, **how):
         return self.stage.holds.arm(ArmedHold(point, frozenset([id]), **how))
 
+    def on_one_key(self, count):
+        messages = self.stage.feed.make(1, count)
+        self.stage.feed.publish(messages)
+        return [message.id for message in messages]
+
     def listed(self, id):
         return str(self.stage.store.written()).count(id)
 
@@ -178,6 +183,67 @@ def test_a_rollback_is_no_effect(bench_on):
         connection.cursor().execute("insert into ledger values (%s)", [id])
         connection.rollback()
         assert bench.outcomes(id) == []
+
+
+@pytest.mark.xdist_group("relay-mysql")
+def test_a_failed_request_takes_only_its_open_transaction_with_it(bench_on):
+    with bench_on(mysql_transaction) as bench, closing(mysql(bench.to)) as connection:
+        skipped, begun, failing = bench.messages(3)
+        bench.arm(Point.EFFECT, failing, decision=Decision.FAIL)
+        connection.cursor().execute("select %s", [skipped])
+        connection.commit()
+        connection.cursor().execute("insert into ledger values (%s)", [begun])
+        with pytest.raises(ERRORS):
+            connection.cursor().execute("insert into ledger values (%s)", [failing])
+        assert [bench.outcomes(id) for id in (skipped, begun, failing)] == [[], ["failed"], ["failed"]]
+
+
+def test_a_write_that_changed_nothing_has_no_part_in_the_next(bench_on):
+    with bench_on(redis_command) as bench, redis.Redis.from_url(bench.to["url"]) as client:
+        skipped, following, failing = bench.messages(3)
+        pursuit = bench.arm(Point.EXPOSED, skipped, skip=1, decision=Decision.PASS)
+        bench.arm(Point.EFFECT, failing, decision=Decision.FAIL)
+        client.sismember("seen", skipped)
+        client.rpush("ledger", following)
+        with pytest.raises(ERRORS):
+            client.rpush("ledger", failing)
+        assert (bench.outcomes(skipped), pursuit.arrivals) == ([], 0)
+        assert len(bench.index.entries[skipped].of(ev.Attempted)) == 1
+
+
+@pytest.mark.xdist_group("relay-mysql")
+def test_a_transaction_of_upserts_writes_all_that_it_commits(bench_on):
+    with bench_on(mysql_transaction) as bench, closing(mysql(bench.to)) as connection:
+        ids = first, undone, hidden, last = bench.on_one_key(4)
+        mysql_transaction(bench.to, first)
+        for batch, end in (([undone], connection.rollback), ([hidden, last], connection.commit)):
+            for id in batch:
+                connection.cursor().execute("update ledger set id = %s", [id])
+            end()
+        assert [bench.outcomes(id) for id in ids] == [["committed"], [], ["committed"], ["committed"]]
+        assert bench.index.entries[hidden].committed_at < bench.index.entries[last].committed_at
+
+
+@pytest.mark.xdist_group("relay-mongo")
+def test_an_upsert_that_is_skipped_is_written_and_a_stale_one_is_written_again(bench_on):
+    with bench_on(mongodb_transaction) as bench, pymongo.MongoClient(bench.to["url"]) as client:
+        ids, ledger = bench.on_one_key(4), client.get_default_database().ledger
+        first, skipped, hidden, last = ids
+        ledger.insert_one({"order": first})
+        with client.start_session() as session, session.start_transaction():
+            for id in (hidden, last):
+                ledger.update_one({}, {"$set": {"order": id}}, session=session)
+        ledger.update_one({"order": {"$lt": skipped}}, {"$set": {"order": skipped}})
+        ledger.update_one({}, {"$set": {"order": first}})
+        assert [len(bench.outcomes(id)) for id in ids] == [2, 1, 1, 1]
+
+
+def test_a_row_that_gives_way_to_another_keys_is_a_doubt(bench_on):
+    with bench_on(redis_command) as bench, redis.Redis.from_url(bench.to["url"]) as client:
+        one, other = bench.messages(2)
+        client.rpush("ledger", one)
+        client.lset("ledger", -1, other)
+        assert f"no longer lists a committed effect of {one}" in bench.index.of(ev.Doubt)[0].reason
 
 
 @pytest.mark.xdist_group("relay-mongo")

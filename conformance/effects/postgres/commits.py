@@ -9,6 +9,7 @@ from conformance.effects.fronted import while_connected
 from conformance.effects.postgres import frames
 from conformance.effects.postgres.frames import Frame
 from conformance.effects.postgres.session import Commit
+from conformance.effects.postgres.tally import Change
 from conformance.history import events as ev
 from conformance.interfaces.holds import Decision, Point
 from conformance.interfaces.store import Write, Writer
@@ -43,7 +44,14 @@ class Passage:
         reply = await backend.ask("select pg_current_xact_id_if_assigned()::text")
         if reply is None or reply.type == b"E":
             return reply
-        if (transaction := reply.columns()[0]) is None or not await store.listable():
+        transaction, overwrites = reply.columns()[0], store.listing.overwrites
+        named = [id for id in self._commit.mentioned if id in store.recorder.index.entries]
+        overwrites.named(named)
+        # An update that a version check skips changes no row, and so has no transaction id.
+        if (
+            not (transaction or overwrites.written_unlisted(named, store.listing.rows))
+            or not await store.listable()
+        ):
             await self._commit.send()
             return None
         # Deferred triggers may write effects, and deferred checks may wait for another transaction.
@@ -58,10 +66,14 @@ class Passage:
             return reply
         snapshot, listing = reply.columns()
         seen = store.count(json.loads(listing or "[]"))
-        rows = await store.own_rows(seen, snapshot or "", self._commit.mentioned)
-        return await self._through_holds(int(transaction), rows)
+        change = await store.own_change(seen, snapshot or "", self._commit.mentioned)
+        overwrites.listed(change.gained)
+        rows = change.gained + Counter(overwrites.written_unlisted(named, seen))
+        return await self._through_holds(transaction, change, rows)
 
-    async def _through_holds(self, transaction: int, rows: Counter[str]) -> Frame | None:
+    async def _through_holds(
+        self, transaction: str | None, change: Change, rows: Counter[str]
+    ) -> Frame | None:
         store, writer = self._store, self._writer
         concerned = sorted(self._commit.mentioned.union(rows))
         write = Write(store, writer, store.listing.in_order(rows), self._port) if rows else None
@@ -74,7 +86,7 @@ class Passage:
             raise ConnectionAbortedError
         if decision is not Decision.PASS:
             return _ERRORS[decision]
-        if not await self._send(transaction, rows, write):
+        if not await self._send(transaction, change, write):
             return None
         store.commits.update(concerned)
         decision = await self._while_connected(store.through(Point.COMMITTED, concerned, writer, self._port))
@@ -84,7 +96,7 @@ class Passage:
             raise ConnectionAbortedError
         return None
 
-    async def _send(self, transaction: int, rows: Counter[str], write: Write | None) -> bool:
+    async def _send(self, transaction: str | None, change: Change, write: Write | None) -> bool:
         outcome: ev.Outcome = "discarded"
         async with self._store.turn:
             try:
@@ -94,8 +106,8 @@ class Passage:
             finally:
                 if write:
                     write.record(outcome)
-            if outcome == "committed":
-                self._store.tally.add(rows, transaction)
+            if outcome == "committed" and transaction:
+                self._store.tally.add(change, int(transaction))
         return outcome == "committed"
 
     async def _while_connected(self, hold: Coroutine[Any, Any, Value]) -> Value:

@@ -14,7 +14,7 @@ from conformance.effects.postgres.backend import Backend
 from conformance.effects.postgres.commits import Passage
 from conformance.effects.postgres.database import Database
 from conformance.effects.postgres.session import Session
-from conformance.effects.postgres.tally import Tally
+from conformance.effects.postgres.tally import Change, Tally
 from conformance.effects.query import Query
 from conformance.interfaces.services import QueryError
 from conformance.interfaces.store import StorePlan, Write, Writer
@@ -76,14 +76,18 @@ class Postgres(Fronted):
                 await self._reconcile()
         return self.listing.counting
 
-    async def own_rows(self, seen: Counter[str], snapshot: str, mentioned: frozenset[str]) -> Counter[str]:
-        """The effects of the transaction that sees these rows. Phantoms are left until they are committed."""
+    async def own_change(self, seen: Counter[str], snapshot: str, mentioned: frozenset[str]) -> Change:
+        """The effects of the transaction that sees these rows, and the rows that they replace.
+
+        Phantoms, and rows that merely vanish, are left for a reading to find once they are committed.
+        """
         async with self.turn:
-            if not mentioned.issuperset(self.tally.own(seen, snapshot)):
+            if not mentioned.issuperset(self.tally.own(seen, snapshot).gained):
                 # They may be from a commit that the relay missed.
                 await self._reconcile()
             own = self.tally.own(seen, snapshot)
-        return Counter({id: rows for id, rows in own.items() if id in self.recorder.index.entries})
+        gained = Counter({id: rows for id, rows in own.gained.items() if id in self.recorder.index.entries})
+        return Change(gained, self.listing.overwrites.replaced(own.lost, gained))
 
     def blocked(self) -> bool:
         async def ask() -> bool:

@@ -2,11 +2,13 @@
 
 import asyncio
 import math
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from conformance.effects.fronted import while_connected
 from conformance.effects.relay.dealings import Dealings, has_outcome
+from conformance.effects.relay.transaction import Transaction
 from conformance.history import events as ev
 from conformance.interfaces.holds import Decision, Point
 from conformance.interfaces.store import Write
@@ -53,6 +55,10 @@ class Conversation:
         self._landed: list[Write] = []
         # What the requests since the last reply were about.
         self._concerned: dict[str, None] = {}
+        self._transaction = Transaction()
+        # Whose writes the latest run of requests makes final; and what the last request to name any has named.
+        self._final: dict[str, None] = {}
+        self._last_named: list[str] = []
 
     async def run(self) -> None:
         try:
@@ -69,6 +75,16 @@ class Conversation:
         write = self._sent.pop(id, None) or Write(self._store, self.writer, [id], self._port)
         write.record("committed")
         self._landed.append(write)
+
+    def overwritten_by(self, id: str) -> None:
+        """This message has just been listed, so the older ones of its key that were sent with it are written."""
+        if id in self._final:
+            self._credit(self._final, [id])
+
+    def _credit(self, ids: Iterable[str], listed: Collection[str]) -> None:
+        listing = self._store.listing
+        for id in listing.overwrites.written_unlisted((id for id in ids if id not in listing.rows), listed):
+            self.committed(id)
 
     def forget_finished(self) -> None:
         """A message that is acknowledged and has its outcome gets no further effect from an earlier request."""
@@ -98,7 +114,7 @@ class Conversation:
     async def _forward(self) -> None:
         while (request := await self._inbox.get())[0]:
             data, named = request
-            await self._admit(named)
+            await self._admit(data, named)
             self._server.write(data)
             await self._server.drain()
         # A client that has only shut its sending side is still owed its answers.
@@ -106,25 +122,34 @@ class Conversation:
         await asyncio.sleep(LINGER)
         raise EOFError
 
-    async def _admit(self, named: list[str]) -> None:
+    async def _admit(self, data: bytes, named: list[str]) -> None:
         store, entries = self._store, self._index.entries
         unfinished = [id for id in self.about if not has_outcome(entries[id])]
         concerned = list(dict.fromkeys([*unfinished, *named]))
+        # A request that names other messages is no write of an unfinished one, unless they share a transaction.
+        shared = [id for id in unfinished if id in self._transaction.ids]
+        at_stake = [*named, *shared] if named else self._dealings.unfinished()
         write = Write(store, self.writer, named, self._port) if named else None
         try:
             decision = await self._through(Point.COMMIT, concerned)
             if write and decision is Decision.PASS:
                 decision = await while_connected(write.through(Point.EFFECT), self._hung_up)
             if decision is Decision.PASS:
-                decision = await self._through(Point.EXPOSED, [*named, *self._dealings.unfinished()])
+                decision = await self._through(Point.EXPOSED, at_stake)
         except asyncio.CancelledError:
             if write:
                 write.record("discarded")
             raise
         if decision is not Decision.PASS or self.writer.dead:
-            # What it has left unfinished on this connection, and what it has sent behind this, fail with it.
+            # Its open transaction, and what it has sent behind this, fail with it. A request that names nothing
+            # is taken for the next step of the messages in hand.
+            in_hand = (
+                [] if named else [id for id in self._last_named if id in unfinished and not entries[id].acked]
+            )
             queued = [id for _ in range(self._inbox.qsize()) for id in self._inbox.get_nowait()[1]]
-            others = [id for id in dict.fromkeys([*unfinished, *queued]) if id not in (*named, *self._sent)]
+            others = [
+                id for id in dict.fromkeys([*shared, *in_hand, *queued]) if id not in (*named, *self._sent)
+            ]
             for each in filter(None, [write, Write(store, self.writer, others, self._port)]):
                 each.stopped(Decision.DROP if decision is Decision.PASS else decision)
             raise ConnectionAbortedError
@@ -134,6 +159,11 @@ class Conversation:
                 overtaken.record("inert")
             self._sent[id], self.about[id] = write.part([id]), len(self._index.events)
         self._dealings.name(named)
+        store.listing.overwrites.named(named)
+        self._last_named = named or self._last_named
+        if self.waiting_since == math.inf:
+            self._final = {}
+        self._final |= dict.fromkeys(self._transaction.follow(data, named))
         self._concerned |= dict.fromkeys(concerned)
         if self.about:
             self.waiting_since = min(self.waiting_since, store.recorder.now())
@@ -148,7 +178,10 @@ class Conversation:
 
     async def _account(self) -> None:
         answered, concerned, self._concerned = dict(self._sent), list(self._concerned), {}
+        final = list(self._final)
         await self._store.reconcile()
+        # A version check has skipped them.
+        self._credit(final, self._store.listing.rows)
         self._landed += self._dealings.landed
         self._dealings.landed.clear()
         for id, write in answered.items():

@@ -63,6 +63,8 @@ class Relayed(Fronted):
 
     def _attribute(self, ids: Collection[str]) -> None:
         for id in ids:
+            for conversation in self._conversations:
+                conversation.overwritten_by(id)
             naming = sorted(
                 (each for each in self._conversations if id in each.about), key=lambda each: each.about[id]
             )
