@@ -4,7 +4,7 @@ import asyncio
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Coroutine
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ class Fronted(Store):
         self.service = plan.service
         self.messages = plan.messages
         self.expectation = f"write what effect.query lists to CONFORMANCE_{plan.service_name.upper()}_URL"
-        self.listing = Listing(plan.recorder)
+        self.listing = Listing(plan.recorder, overwrites=plan.recorder.header.traits.overwrites)
         self.commits: Counter[str] = Counter()
         self._loop = plan.loop
         self._name = plan.service_name
@@ -68,6 +68,13 @@ class Fronted(Store):
         self._refusing = False
         for port in self._ports:
             await port.listen()
+
+    def ageing(self) -> AbstractContextManager[None]:
+        return self.listing.ageing(self)
+
+    @property
+    def overwrites(self) -> bool:
+        return self.listing.overwrites.known
 
     def commits_of(self, id: str) -> int:
         return self.commits[id]

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import count
@@ -89,8 +90,17 @@ class Store(ABC):
     def take_stock(self) -> None:  # noqa: B027 - optional
         """On the scenario's thread, before the first publish: what is there by now is no effect."""
 
+    def ageing(self) -> AbstractContextManager[None]:
+        """On the scenario's thread, with no consumer running: an effect that vanishes meanwhile has expired."""
+        return nullcontext()
+
     async def close(self) -> None:  # noqa: B027 - optional
         pass
+
+    @property
+    def overwrites(self) -> bool:
+        """Is it known to keep only one effect of each key?"""
+        return False
 
     def commits_of(self, id: str) -> int:
         """How many commits have concerned the message, where the store can tell them from its effect."""
@@ -132,8 +142,6 @@ class Recognizer(Protocol):
     def identify(self, body: bytes) -> str | None: ...
 
     def mentioned(self, data: bytes) -> Iterator[str]: ...
-
-    def spotted(self, data: bytes) -> Iterator[str]: ...
 
     def resolve(self, text: str) -> str: ...
 
