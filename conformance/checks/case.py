@@ -86,7 +86,7 @@ class Case:
         if skips and self.account(entry).attempts.may_skip(self.claims, acks_first=traits.acks_first):
             return "skipped"
         # The broker cannot say what a consumer that has stopped still has in a store or a position of its own.
-        stopped = self.index.of(ev.Unrecovered) and self.index.of(ev.Skipped)
+        stopped = bool(self.index.of(ev.Unrecovered)) and bool(self.index.of(ev.Skipped))
         on_its_own = stopped and (traits.acks_first or not traits.ack_frames)
         undecided = pending is None or (on_its_own and not self.overtaken(entry))
         return "pending" if undecided and not entry.dead_lettered else "lost"

@@ -85,10 +85,14 @@ def bounded_duplicates(case: Case) -> Observations:
                 "bounded-duplicates", id, "was repeated, which at-most-once does not allow", "repeat"
             )
         elif any(repeat.replay for repeat in needless):
-            text = f"was handled {account.handled} times: it came again when it was finished, with no fault to send it back"
+            text = (
+                f"was handled {account.handled} times: it came again when finished, and no fault sent it back"
+            )
             yield Observation("bounded-duplicates", id, text, "replay")
         elif needless:
-            text = f"was written {account.handled} times, {len(needless)} of them with no delivery or lost answer to call for it"
+            text = (
+                f"was written {account.handled} times, {len(needless)} with no delivery or lost answer for it"
+            )
             yield Observation("bounded-duplicates", id, text, "repeat")
         for repeat in account.repeats:
             after_fault[repeat.fault].append(id)

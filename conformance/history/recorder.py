@@ -10,7 +10,7 @@ import msgspec
 
 from conformance.config.redaction import redact
 from conformance.errors import MachineError
-from conformance.history.events import Doubt, Evaluated, Event, Missed, Rejected, Remark, Unpromised
+from conformance.history.events import Doubt, Evaluated, Event, Expired, Missed, Rejected, Remark, Unpromised
 from conformance.history.file import Header
 from conformance.history.index import Index
 
@@ -57,6 +57,8 @@ class Recorder:
                     event.text = redact(event.text, self._secrets)
                 elif type(event) is Doubt or type(event) is Rejected or type(event) is Missed:
                     event.reason = redact(event.reason, self._secrets)
+                elif type(event) is Expired:
+                    event.what = redact(event.what, self._secrets)
                 elif type(event) is Unpromised:
                     event.answer = redact(event.answer, self._secrets)
                 elif type(event) is Evaluated and event.failure:

@@ -57,11 +57,8 @@ def expiry(case: Case, entry: Entry, after: ev.Event, before: ev.Event) -> tuple
     forgotten = [each for each in case.index.of(ev.Expired) if after.n < each.n < before.n]
     if not (found := max(forgotten, key=lambda each: entry.id in each.what, default=None)):
         return None
-    outage = duration(case.claims.outage)
-    return (
-        f"In between, {found.what} had expired: it lives for {duration(round(found.seconds))}, and claims.outage is {outage}.",
-        [found],
-    )
+    life, outage = duration(round(found.seconds)), duration(case.claims.outage)
+    return f"In between, {found.what} had expired: it lives {life}, and claims.outage is {outage}.", [found]
 
 
 class Surroundings:

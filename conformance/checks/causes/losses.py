@@ -75,7 +75,9 @@ def loss(around: Surroundings, entry: Entry) -> Explanation:
 def _never_delivered(around: Surroundings, entry: Entry) -> Explanation:
     index, published = around.case.index, entry.first
     if widened := next((each for each in index.of(ev.Widened) if entry.id in each.ids), None):
-        seen = f"{entry.id} was published to partition {widened.lane}, which had just been added. The consumer began behind it."
+        seen = (
+            f"{entry.id} was published to the new partition {widened.lane}, and the consumer began behind it."
+        )
         return Explanation(causes.NEW_LANE_SKIPPED, seen, [widened, published])
     during = [fault.cause for fault in index.faults() if fault.start < published.n < fault.end]
     restart = next((start for start in index.of(ev.Started) if start.n > published.n), None)
