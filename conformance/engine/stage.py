@@ -135,7 +135,8 @@ class Stage:
 
             self.stores = stores = Stores(turn, plan, stack)
             self.store = stores.aimed
-            self.feed = Feed(workload, source, recorder, stores.take_stock)
+            asked = self.case.claims.on_error == "dead-letter" or bool(turn.source.dead_letter)
+            self.feed = Feed(workload, source, recorder, stores.take_stock, letters_asked_for=asked)
 
             private = reaper.scratch("conformance-state-")
             stack.callback(private.remove)
