@@ -375,4 +375,6 @@ def _copies(frame: Frame) -> list[ev.Republished]:
 
 
 def _confirmations(frames: Iterable[Frame]) -> list[ev.Event]:
-    return [event for frame in frames for event in frame.events if isinstance(event, ev.Confirmed)]
+    return [
+        event for frame in frames for event in frame.events if type(event) in (ev.Confirmed, ev.Retracted)
+    ]
