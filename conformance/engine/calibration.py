@@ -13,7 +13,7 @@ from conformance.engine.subject import Subject
 from conformance.history import events as ev
 from conformance.history.index import Entry
 from conformance.history.traits import HOLD_MARGIN, MIN_HOLD, Traits
-from conformance.interfaces.abilities import HasLimits
+from conformance.interfaces.abilities import HasLimits, Widenable
 from conformance.interfaces.holds import Decision, Point
 from conformance.interfaces.transport import Message
 from conformance.tap.holds import ArmedHold
@@ -65,6 +65,7 @@ class Calibration:
             handshake=mode.handshake,
             subscription=mode.subscription,
             rewindable=mode.rewindable,
+            widens=isinstance(stage.source, Widenable) and stage.source.can_widen(),
             limits=isinstance(stage.source, HasLimits),
             windowed=mode.windowed,
             publishes_dead_letters=publishes_dead_letters,
@@ -232,7 +233,7 @@ class Calibration:
         entries = self._publish(messages)
         self._waiter.patiently(lambda: hold.waiting)
         ports = stage.holds.senders(hold)
-        child_process = any(self._instance.worker(port) for port in ports[:1])
+        child_process = self._instance.worker(ports[:1]) is not None
         self._waiter.give_time(max(MIN_HOLD / 2, HOLD_MARGIN * ack_delay))
         acks_first = any(entry.acked for entry in entries)
         window = sum(entry.delivered for entry in entries)

@@ -1,7 +1,7 @@
 """One instance of the consumer: starts, signals, exits and restarts."""
 
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 
@@ -232,8 +232,8 @@ class Instance:
                     return True
         return False
 
-    def worker(self, sink_port: int) -> psutil.Process | None:
-        """The child that sends from `sink_port`, if another process holds the broker connection."""
+    def worker(self, sink_ports: Collection[int]) -> psutil.Process | None:
+        """A child that sends from one of `sink_ports`, if another process holds the broker connection."""
         if not self._child:
             return None
         ports: dict[psutil.Process, set[int]] = {}
@@ -242,8 +242,9 @@ class Instance:
                 ports[member] = {
                     socket.laddr.port for socket in member.net_connections("tcp") if socket.laddr
                 }
-        senders = [member for member in ports if sink_port in ports[member] and member.pid != self._child.pid]
         broker_ports = {relay.port for relay in self.tap.relays}
-        if senders and any(ports[member] & broker_ports for member in ports if member not in senders):
-            return senders[-1]
+        for port in sink_ports:
+            senders = [member for member in ports if port in ports[member] and member.pid != self._child.pid]
+            if senders and any(ports[member] & broker_ports for member in ports if member not in senders):
+                return senders[-1]
         return None

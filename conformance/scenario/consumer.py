@@ -164,7 +164,7 @@ class Consumer:
 
     def _kill_worker(self, ports: list[int]) -> bool:
         """SIGKILL for the child process that sends from one of these ports, if this instance has it."""
-        if worker := next(filter(None, map(self._instance.worker, ports)), None):
+        if worker := self._instance.worker(ports):
             self._faults.strike("kill", "SIGKILL of the worker process", self._instance.number)
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
