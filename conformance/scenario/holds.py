@@ -38,7 +38,6 @@ class Hold:
         self._feed = feed
         self._store = store
         self._kill_worker = kill_worker
-        self._seen = 0
 
     def reached(self) -> None:
         """Waits for an arrival since the last call, or since the consumer was last killed."""
@@ -98,11 +97,11 @@ class Hold:
 
     def _await(self, condition: Condition) -> None:
         self._waiter.expect(condition, f"the {self._hold.point} of {self._target()}")
-        self._seen = self._hold.arrivals
+        self._hold.seen = self._hold.arrivals
 
     def _arrived(self) -> bool:
         hold = self._hold
-        return hold.arrivals > self._seen and bool(hold.decision or hold.waiting)
+        return hold.arrivals > hold.seen and bool(hold.decision or hold.waiting)
 
     def _given_up(self) -> bool:
         self._feed.poll_dead_letters()
@@ -155,6 +154,13 @@ class Hold:
         if not self._kill_worker(self._holds.senders(self._hold)):
             self._waiter.miss("the held effect does not come from a child process")
         self.drop()
+
+    def kill_any_worker(self) -> None:
+        """The same if there is such a child, but it goes on holding, and lets the parent react."""
+        if self._kill_worker(self._holds.senders(self._hold)):
+            self._hold.seen = self._holds.answer(self._hold, Decision.DROP)
+            self._waiter.patiently(self._arrived)
+            self.outwait_ack()
 
     def _decide(self, decision: Decision) -> None:
         self._holds.decide(self._hold, decision)

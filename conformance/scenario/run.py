@@ -86,7 +86,13 @@ class Run:
     def broker(self) -> BrokerFaults:
         stage = self._stage
         return BrokerFaults(
-            stage.servers.source, stage.source, stage.fleet, stage.waiter.pace, stage.faults, stage.recorder
+            stage.servers.source,
+            stage.source,
+            stage.feed,
+            stage.fleet,
+            stage.waiter.pace,
+            stage.faults,
+            stage.recorder,
         )
 
     @property
@@ -152,9 +158,7 @@ class Run:
         """Silences the connections that instance 0 has now, for good. The broker's side of them ends."""
         self._begin()
         stage = self._stage
-        return HalfOpen(
-            stage.fleet, stage.feed, stage.source, stage.waiter, stage.faults, stage.recorder, self.skip
-        )
+        return HalfOpen(stage.fleet, stage.feed, stage.source, stage.waiter, stage.faults, stage.recorder)
 
     def copies(self, message: Message) -> Copies:
         """What the consumer itself publishes of this message: a retry, a dead letter or an output."""
