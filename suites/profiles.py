@@ -78,6 +78,7 @@ FULL = (
     "failure_then_crash",
     "failure_then_rebalance",
     *("sweep_clean", "sweep_retry", "sweep_reconnect", "sweep_restart", "sweep_rebalance"),
+    "partition_added",
     "backlog_crash",
     "backlog_failure",
     "empty_messages",
