@@ -70,6 +70,7 @@ class AmqpCodec(Codec, RefusesPublishes, MisroutesPublishes):
                     piece = replace(piece, data=bytes(begun + piece.data))
                 events = self._sent(piece)
                 self._mark_volatile(piece, events)
+                self._note_copied_death(piece, events)
                 frames.append(Frame(piece.data, events))
             return frames + self._barriers()
 
@@ -105,6 +106,12 @@ class AmqpCodec(Codec, RefusesPublishes, MisroutesPublishes):
         if outputs and piece.header and self._seen.classic_output and transient(piece.header):
             for output in outputs:
                 output.volatile = True
+
+    def _note_copied_death(self, piece: Piece, events: list[Event]) -> None:
+        """In the dead-letter queue, such a letter looks like one that the broker has routed there."""
+        letters = [event.id for event in events if isinstance(event, Republished) and event.dead_letter]
+        if letters and piece.header and b"x-death" in piece.header:
+            self._seen.copied_deaths.update(letters)
 
     def _barriers(self) -> list[Frame]:
         return [
@@ -160,8 +167,9 @@ class AmqpCodec(Codec, RefusesPublishes, MisroutesPublishes):
             case Control.Close():
                 self._end(piece.channel)
                 text = f"the broker closed the channel: {_why(piece.method)}"
-                own_doing = "unknown delivery tag" in text
-                revoked = [Revoked(text, own_doing)] if channel and channel.reads_source else []
+                stale = piece.method.reply_code == PRECONDITION_FAILED and "unknown delivery tag" in text
+                reads = channel and channel.reads_source
+                revoked = [Revoked(text, own_doing=stale, stale_ack=stale)] if reads else []
                 return Frame(piece.data, [Remark(text + self._advice(piece.method)), *revoked])
             case Control.CloseOk():
                 self._end(piece.channel)

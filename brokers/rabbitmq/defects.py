@@ -3,13 +3,15 @@
 import os
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from pika.exceptions import NackError
 
 from conformance.brokers.rabbitmq.modes import Concurrent, DelayQueue, Reject
-from conformance.brokers.rabbitmq.reference import Delivery, Worker
+from conformance.brokers.rabbitmq.reference import Delivery, Worker, call_soon
+from conformance.brokers.reference.defects import DeadChildAcked
 from conformance.brokers.reference.handler import Handler
 from conformance.brokers.reference.marks import mark, tally
 
@@ -116,12 +118,44 @@ class StaleTag(Worker):
         super().consume()
 
 
+class AcksOnCurrentChannel(Concurrent):
+    """Acknowledges on whichever channel is open when an effect ends, as a reconnecting wrapper does."""
+
+    def deliveries(self, channel: Any, auto_ack: bool = False) -> Iterator[Delivery]:
+        self.channel = channel
+        return super().deliveries(channel, auto_ack)
+
+    def handle(self, delivery: Delivery) -> None:
+        def settle(work: Future[str | None]) -> None:
+            current = delivery._replace(channel=self.channel)
+            call_soon(current.channel.connection, lambda: self.settle(current, work.result()), work)
+
+        self.pool.submit(self.handler.process, delivery.body).add_done_callback(settle)
+
+
+class DeadChildWhenBehind(Worker):
+    """Hands its work to a child process only in a backlog, and takes one that died for one that succeeded."""
+
+    def __init__(self, handler: Handler) -> None:
+        super().__init__(handler)
+        self.handlers = handler, DeadChildAcked()
+
+    def process(self, delivery: Delivery) -> str | None:
+        waiting = delivery.channel.queue_declare(self.source, passive=True).method.message_count
+        self.handler = self.handlers[waiting > 50]
+        return super().process(delivery)
+
+
 class NackWithoutRequeue(Reject):
     """Dead-letters a message at its first failure, however temporary."""
 
     def __init__(self, handler: Handler) -> None:
         super().__init__(handler)
         handler.max_attempts = 1
+
+
+class RejectsUnclaimed(Reject):
+    """Rejects what it gives up. With no dead-letter route claimed, its own queue would discard that."""
 
 
 class Transient(Worker):

@@ -26,6 +26,7 @@ class Sightings:
     `unsettled`: for each id, the copies that were published and are not known to be gone.
     `changes`: grows whenever a message moves between the queue and a consumer.
     `others`: the other queues that the consumer has asked to read, and `not_found` those that were not there.
+    `copied_deaths`: the ids that the consumer has published with an `x-death` header of its own copying.
     """
 
     queue: str
@@ -38,6 +39,7 @@ class Sightings:
     bindings: list[Binding] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
     not_found: set[str] = field(default_factory=set)
+    copied_deaths: set[str] = field(default_factory=set)
     usage: Usage = field(default_factory=Usage)
     library: str = ""
     classic_output: bool = False

@@ -192,8 +192,10 @@ class RabbitMqSource(
         if not self._published:
             return []
         return [
-            DeadLetter(body, bool(headers.keys() - {"x-delivery-count"}))
-            for body, headers in self._admin.take(self._seen.dead_letter)
+            DeadLetter(
+                each.body, bool(each.headers.keys() - {"x-delivery-count"}), self._topology.saved(each)
+            )
+            for each in self._admin.take(self._seen.dead_letter)
         ]
 
     def outputs(self) -> list[bytes]:

@@ -1,6 +1,6 @@
 """The queues and exchanges of one virtual host: declared by the harness, or read back from the consumer's."""
 
-from conformance.brokers.rabbitmq.admin import Admin
+from conformance.brokers.rabbitmq.admin import Admin, Stored
 from conformance.brokers.rabbitmq.limits import of_queue
 from conformance.brokers.rabbitmq.management import Management, Queue
 from conformance.brokers.rabbitmq.routes import Binding, reached
@@ -71,6 +71,18 @@ class Topology:
         key = source.arguments.get("x-dead-letter-routing-key")
         routed = exchange is not None and self._management.leads_somewhere(vhost, exchange, key)
         return list(of_queue(source, dead_letters=routed, subscribed=seen.usage.method == "basic.consume"))
+
+    def saved(self, letter: Stored) -> bool:
+        """Did the broker route it by the dead-letter exchange that the harness gave the source?"""
+        seen = self._seen
+        with seen.lock:
+            if seen.own_topology or seen.identify(letter.body) in seen.copied_deaths:
+                return False
+        match letter.headers.get("x-death"):
+            # The latest comes first.
+            case [{"queue": seen.queue}, *_]:
+                return True
+        return False
 
     def _declare_source(self) -> None:
         arguments: dict[str, object] = {
