@@ -233,8 +233,8 @@ class Timing(Section):
     shutdown: Duration = 5.0
     timeout: Duration = 10.0
     patience: Duration = 60.0
-    # Enough for a heartbeat or keep-alive of 60 s, the usual default.
-    notice: Duration = 200.0
+    # Above the longest watchdog of common defaults: ten of a NATS client's two-minute pings.
+    notice: Duration = 1260.0
     # Above the 60 s at which the slowest common frameworks commit.
     ack: Duration = 75.0
 

@@ -1,6 +1,6 @@
 """Leaves an instance's connections half-open, and gives it the time that its own settings need to notice."""
 
-from collections.abc import Callable
+import math
 from typing import NoReturn
 
 from conformance.engine.feed import Feed
@@ -12,6 +12,9 @@ from conformance.history.symptoms import RELIES_ON_DEAD_CONNECTION
 from conformance.interfaces.abilities import HasWatchdog, Watchdog
 from conformance.interfaces.transport import Source
 from conformance.tap.connection import Relay
+
+# A consumer that takes longer than this to notice is not put through it again.
+QUICK = 50.0
 
 
 class HalfOpen:
@@ -25,7 +28,6 @@ class HalfOpen:
         waiter: Waiter,
         faults: FaultLog,
         recorder: Recorder,
-        skip: Callable[[str], NoReturn],
     ) -> None:
         self._fleet = fleet
         self._feed = feed
@@ -34,7 +36,6 @@ class HalfOpen:
         self._waiter = waiter
         self._faults = faults
         self._recorder = recorder
-        self._skip = skip
         self._cap = waiter.pace.timing.notice
         self._relays: list[Relay] = []
         if (watchdog := self._watchdog()).least > self._cap:
@@ -50,7 +51,7 @@ class HalfOpen:
             self._feed.publish(self._feed.make(self._source.lanes, 1))
             back = self._outwait(self._drained)
         self._heal("the consumer works over new connections" if back else "")
-        return back and self._recorder.now() - began < self._cap / 4
+        return back and self._recorder.now() - began < QUICK
 
     def _drained(self) -> bool:
         self._feed.poll_dead_letters()
@@ -108,7 +109,15 @@ class HalfOpen:
         return Watchdog("time-outs that the wire does not show")
 
     def _give_up(self, watchdog: Watchdog) -> NoReturn:
-        self._skip(
+        self._waiter.miss(
             f"the consumer has {watchdog.setting}, so it may need more than timing.notice "
-            f"({self._cap:g} s) to notice a dead connection"
+            f"({self._cap:g} s) to notice a dead connection. {_remedy(watchdog)}"
         )
+
+
+def _remedy(watchdog: Watchdog) -> str:
+    if watchdog.most < math.inf:
+        return f'timing.notice = "{watchdog.most // 60 + 1:.0f}m" would decide it'
+    if watchdog.least < math.inf:
+        return "To decide it, set timing.notice above the time that its own settings take"
+    return "No timing.notice would decide it, unless the consumer is given such a time-out"
