@@ -63,16 +63,30 @@ def test_partition_reply_lost(run: Run) -> None:
 def test_connection_reset(run: Run) -> None:
     """Connections are reset and refused during an effect, which ends while a new delivery is held."""
     link = run.link()
-    messages, later = run.workload(), run.workload()
-    effect = run.hold_effect(messages[M])
-    run.publish(messages)
-    effect.reached()
-    link.reset()
     # A consumer without redelivery may have nothing left for a stale ack to hit.
-    if run.claims.delivery != "at-most-once":
-        fresh = run.hold_effect(*messages[M + 1 :], *later)
+    redelivery = run.claims.delivery != "at-most-once"
+    first, struck, *behind = run.workload()
+    # With one ack before it, `struck` is the second delivery now, and the first after the reset.
+    # So its old tag will name the message behind it, whatever the prefetch.
+    opening = run.hold_effect(first)
+    run.publish([first])
+    opening.reached()
+    opening.release()
+    if redelivery:
+        opening.outwait_ack()
+
+    effect = run.hold("effect", struck)
+    run.publish([struck])
+    effect.reached()
+    later = run.workload() if redelivery else []
+    fresh = run.hold_effect(*behind, *later) if later else None
+    run.publish(behind)
+    link.reset()
+    if fresh:
         run.publish(later)
         run.consumer.let_subscribe()
+        # It takes what it will over the new connection. With a prefetch of 1, `struck` has to finish first.
+        run.let_finish(behind)
         effect.release()
         fresh.reached()
         fresh.outwait_ack()

@@ -24,9 +24,9 @@ def hold_at(kind: Kind, ids: frozenset[str], occurrence: int, *, after: bool) ->
     if ids and kind in ABOUT_NO_MESSAGE:
         raise InputError(f"a place of the kind {kind!r} is about no message, so name none")
     if kind in _AT_THE_STORE:
-        return ArmedHold(_AT_THE_STORE[kind][after], ids, skip=occurrence - 1)
+        return ArmedHold(_AT_THE_STORE[kind][after], ids, skip=occurrence - 1, single=True)
     point = Point.REPLY if kind == "confirmation" else Point(kind)
-    return ArmedHold(point, ids, skip=occurrence - 1, after=after)
+    return ArmedHold(point, ids, skip=occurrence - 1, after=after, single=True)
 
 
 def place_of(event: ev.Event) -> tuple[Kind, bool] | None:

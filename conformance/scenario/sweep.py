@@ -100,7 +100,8 @@ class Sweep:
         messages, trigger = self._begin_round()
         ids = frozenset([] if place.message is None else [messages[place.message].id])
         armed = hold_at(place.kind, ids, place.occurrence, after=place.after)
-        armed.optional = True
+        # A repeat that got by before the kill would cover up what the kill loses.
+        armed.optional, armed.single = True, False
         hold = self._run._hold(armed)
         self._go_on(messages, trigger, armed)
         self._await_end(messages, armed)

@@ -39,8 +39,12 @@ class ArmedHold:
     optional: bool = False
     # Asked last, with the ids of what has come: does the hold stop it?
     only: Callable[[Collection[str]], bool] = lambda ids: True
+    # It stops one arrival, and lets all others by. One that dies before the scenario has seen it does not count.
+    single: bool = False
     number: int = 0
     arrivals: int = 0
+    # How many of the arrivals the scenario has seen.
+    seen: int = 0
     waiting: dict["asyncio.Future[Decision]", int] = field(default_factory=dict)
 
     @property
@@ -51,6 +55,8 @@ class ArmedHold:
         return f"{'connection after the ' * self.after}{self.point} {done}"
 
     def applies(self, point: Point, ids: Collection[str], instance: int, *, after: bool) -> bool:
+        if self.single and (self.waiting or self.seen):
+            return False
         here = self.point is point and self.after == after and self.instance in (None, instance)
         return here and not (self.ids and self.ids.isdisjoint(ids)) and self.only(ids)
 
