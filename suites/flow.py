@@ -37,18 +37,20 @@ def test_backlog_recovery(run: Run) -> None:
     run.recover_and_judge()
 
 
-@pytest.mark.catches("a full batch or buffer that is acknowledged early, or dropped")
+@pytest.mark.catches("a full batch or buffer that is acknowledged early, or dropped; a dead child under load")
 def test_backlog_crash(run: Run) -> None:
     """A backlog grows until intake stops; the consumer dies in it, starts on it, and has writes fail."""
     backlog = run.grow_backlog()
     backlog.outwait_ack()
     # Under at-most-once, a crash would excuse whatever the backlog has cost.
     if run.claims.delivery != "at-most-once":
+        backlog.kill_any_worker()
         run.consumer.kill()
         backlog.release()
         for message in backlog.untried():
             run.fail_effect(message)
         backlog.refill(run.consumer.start)
+        backlog.kill_any_worker()
     backlog.release()
     run.recover_and_judge()
 

@@ -75,6 +75,10 @@ class Backlog:
     def outwait_ack(self) -> None:
         self._holds[0].outwait_ack()
 
+    def kill_any_worker(self) -> None:
+        """A consumer may turn to child processes only under load, so no calibration can tell."""
+        self._holds[0].kill_any_worker()
+
     def release(self) -> None:
         while self._holds:
             self._release(self._holds.pop())
