@@ -37,6 +37,7 @@ from conformance.interfaces.abilities import (
     Rewindable,
     Shapes,
     Watchdog,
+    Widenable,
 )
 from conformance.interfaces.clusters import ClusterSpec, HasLeaders, Role
 from conformance.interfaces.codec import (
@@ -152,6 +153,7 @@ __all__ = [
     "Text",
     "Transport",
     "Watchdog",
+    "Widenable",
     "redact",
     "reference_command",
 ]

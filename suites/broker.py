@@ -1,4 +1,4 @@
-"""The broker fails: once with a message in flight, and once while the consumer is idle."""
+"""The broker fails, with a message in flight and while the consumer is idle; or the source changes shape."""
 
 from collections.abc import Callable
 
@@ -41,3 +41,12 @@ def test_broker_crash(run: Run) -> None:
 def test_subscription_lost(run: Run) -> None:
     """The broker evicts the member, cancels the consumer or forgets its session."""
     strike_twice(run, run.broker.cancel_subscription)
+
+
+@pytest.mark.needs("consuming", "widening")
+@pytest.mark.catches("partitions that are assigned only at the start; a new one that is begun at its end")
+def test_partition_added(run: Run) -> None:
+    """The source gains a partition, which has messages on it before the consumer has heard of it."""
+    run.settle()
+    run.finished(run.broker.add_partition())
+    run.recover_and_judge()

@@ -70,9 +70,21 @@ class Admin(ShareAdmin):
     def _shape(self, partitions: int) -> dict[str, object]:
         if not self.cluster:
             return {"num_partitions": partitions, "replication_factor": 1, "assignments": []}
-        replicas = [node.id for node in self.cluster[:REPLICAS]]
-        assignments = [{"partition_index": index, "broker_ids": replicas} for index in range(partitions)]
+        assignments = [
+            {"partition_index": index, "broker_ids": self._replicas()} for index in range(partitions)
+        ]
         return {"num_partitions": -1, "replication_factor": -1, "assignments": assignments}
+
+    def _replicas(self) -> list[int]:
+        return [node.id for node in self.cluster[:REPLICAS]]
+
+    def add_partition(self, topic: str, index: int) -> None:
+        """`index` is the new one's, and so the number that the topic has now."""
+        assignments = [{"broker_ids": self._replicas()}] if self.cluster else None
+        topics = [{"name": topic, "count": index + 1, "assignments": assignments}]
+        self.call(Api.CREATE_PARTITIONS, 3, topics=topics, timeout=TIMEOUT, validate_only=False)
+        # This answers once the partition serves.
+        self.end_offsets(topic, [index])
 
     def delete_topics(self, names: Iterable[str]) -> None:
         gone = [ErrorCode.unknown_topic_or_partition]

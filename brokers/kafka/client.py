@@ -20,6 +20,7 @@ DEADLINE_SECONDS = 30.0
 RETRY_SECONDS = 0.005
 # An election takes longer, and needs the cores.
 CLUSTER_RETRY_SECONDS = 0.03
+NO_LEADER = -1
 
 
 class Unreachable(BrokerError):
@@ -101,7 +102,9 @@ class Client:
             return owner.number
         if owner.of == "partition":
             partitions = self.partitions(owner.name)
-            return int(next(each.leader_id for each in partitions if each.partition_index == owner.number))
+            # A node may not have heard of a new partition yet.
+            leaders = {each.partition_index: each.leader_id for each in partitions}
+            return int(leaders.get(owner.number, NO_LEADER))
         key_type = TRANSACTION_KEY if owner.of == "transaction" else GROUP_KEY
         return int(self.call(Api.FIND_COORDINATOR, 3, key=owner.name, key_type=key_type).node_id)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from conformance.brokers.kafka.sightings import Sightings, ref
-from conformance.sdk import Acked, Confirmed, Event
+from conformance.sdk import Acked, Confirmed, Event, Retracted
 
 
 class Commit:
@@ -22,8 +22,9 @@ class Commit:
         ]
 
     def confirm(self, lane: int) -> list[Event]:
-        partition = self._partitions[lane]
+        partition, commit = self._partitions[lane], self.offsets[lane]
+        undone, done = partition.retract(commit), partition.confirm(commit, self._covered[lane])
         return [
-            Confirmed(partition.ids[offset], ref(lane, offset), reply=True)
-            for offset in partition.confirm(self.offsets[lane], self._covered[lane])
+            *(Retracted(partition.ids[offset], ref(lane, offset)) for offset in undone),
+            *(Confirmed(partition.ids[offset], ref(lane, offset), reply=True) for offset in done),
         ]

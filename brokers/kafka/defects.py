@@ -11,7 +11,7 @@ from os import environ
 from typing import Any
 from uuid import uuid4
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     AlterConfigOpType,
@@ -20,11 +20,13 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from conformance.brokers.kafka.modes import (
+    Assigned,
     KeyParallel,
     PolledBatches,
     Share,
     StoredOffsets,
     _Job,
+    _partitions,
     _WatchesLink,
 )
 from conformance.brokers.kafka.reference import Worker
@@ -297,6 +299,40 @@ class CommitsFullBatch(PolledBatches):
                 self.store(message)
             self.commit()
         super().handle_batch(batch)
+
+
+class CommitsBackwards(PolledBatches):
+    """Commits each message of a finished batch by itself, the oldest last, as workers do that end out of order."""
+
+    def handle_batch(self, batch: list[Message]) -> None:
+        for message in batch:
+            self.process(message)
+        for message in reversed(batch):
+            with suppress(KafkaException):
+                self.consumer.commit(message=message, asynchronous=False)
+
+
+class AssignsOnce(Assigned):
+    """Looks for its partitions only at its start, and so never reads one that is added."""
+
+    def discover(self) -> None:
+        if not self.consumer.assignment():
+            super().discover()
+
+
+class StartsNewPartitionAtEnd(Worker):
+    """Begins at the end of a partition that was not there at its start."""
+
+    def subscribe(self, **callbacks: Any) -> None:
+        self.known = _partitions(self.consumer)
+        super().subscribe(**callbacks | {"on_assign": self.place})
+
+    def place(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            if each.partition not in self.known:
+                each.offset = OFFSET_END
+                self.known.add(each.partition)
+        consumer.assign(partitions)
 
 
 class TombstoneEndsBatch(PolledBatches):

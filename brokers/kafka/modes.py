@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -9,7 +10,7 @@ from os import environ
 from typing import Any, NamedTuple
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from conformance.brokers.kafka.reference import QUICK, Worker, client_settings
 from conformance.brokers.reference.handler import Handler
@@ -37,6 +38,29 @@ class Static(Worker):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"group.instance.id": _identity()}
+
+
+class Assigned(Worker):
+    """Joins no group, but takes every partition, and looks for new ones each second. Claims no scale-out."""
+
+    looked = 0.0
+
+    def subscribe(self, **callbacks: Any) -> None:
+        self.discover()
+
+    def commit(self) -> None:
+        super().commit()
+        if time.monotonic() - self.looked > 1:
+            self.discover()
+
+    def discover(self) -> None:
+        self.looked = time.monotonic()
+        with suppress(KafkaException):  # the next look makes up for it
+            new = _partitions(self.consumer) - {each.partition for each in self.consumer.assignment()}
+            if new:
+                self.consumer.incremental_assign(
+                    [TopicPartition(environ["CONFORMANCE_SOURCE"], n) for n in new]
+                )
 
 
 class Transactional(Worker):
@@ -262,6 +286,11 @@ class Forward(Worker):
 
 def _identity() -> str:
     return f"{environ['CONFORMANCE_GROUP']}-{environ['CONFORMANCE_INSTANCE']}"
+
+
+def _partitions(consumer: Consumer) -> set[int]:
+    topic = environ["CONFORMANCE_SOURCE"]
+    return set(consumer.list_topics(topic, timeout=5).topics[topic].partitions)
 
 
 def _after(message: Message) -> TopicPartition:

@@ -71,10 +71,12 @@ class Partition:
         self.delivery_counts: dict[int, int] = {}
         self._confirmed: list[int] = []
         self._unconfirmed: list[int] = []
+        self._retracted: set[int] = set()
 
     def deliver(self, offset: int, message_id: str) -> None:
         """Each delivery wants an ack, even that of a message which has had one."""
         self.ids[offset] = message_id
+        self._retracted.discard(offset)
         _move(offset, self._confirmed, self._unconfirmed)
 
     def covered_by(self, commit: int) -> list[int]:
@@ -91,11 +93,19 @@ class Partition:
     def confirmed(self) -> list[int]:
         return list(self._confirmed)
 
-    def confirm(self, commit: int, acked: Iterable[int]) -> list[int]:
-        """Returns those of `acked` that it is the first to confirm. A lower commit undoes a higher."""
-        for offset in self._confirmed[bisect_left(self._confirmed, commit) :]:
+    def retract(self, commit: int) -> list[int]:
+        """A lower commit undoes a higher. Returns the offsets that lose their ack."""
+        undone = self._confirmed[bisect_left(self._confirmed, commit) :]
+        for offset in undone:
             _move(offset, self._confirmed, self._unconfirmed)
-        return [offset for offset in acked if self.confirm_one(offset)]
+        self._retracted.update(undone)
+        return undone
+
+    def confirm(self, commit: int, acked: Iterable[int]) -> list[int]:
+        """Returns those of `acked` that it is the first to confirm, and any that were retracted on its way."""
+        restored = {offset for offset in self._retracted if offset < commit}
+        self._retracted -= restored
+        return [offset for offset in sorted({*acked, *restored}) if self.confirm_one(offset)]
 
     def confirm_one(self, offset: int) -> bool:
         return _move(offset, self._unconfirmed, self._confirmed)
@@ -194,7 +204,7 @@ class Sightings:
         return topic.startswith(prefixes) and bool(INTERNAL_TOPIC.fullmatch(topic))
 
     def widen(self, lanes: int) -> None:
-        """A source that the consumer creates has as many partitions as it chooses."""
+        """The consumer has created the source with so many partitions, or one has been added."""
         self.partitions |= {lane: Partition() for lane in range(self.lanes, lanes)}
         self.lanes = max(self.lanes, lanes)
 

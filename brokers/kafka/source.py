@@ -47,6 +47,7 @@ from conformance.sdk import (
     Shapes,
     Source,
     Watchdog,
+    Widenable,
 )
 
 SESSION_TIMEOUT, HEARTBEAT_INTERVAL = "consumer.session.timeout.ms", "consumer.heartbeat.interval.ms"
@@ -66,6 +67,7 @@ class KafkaSource(
     HasSessions,
     Cancellable,
     Rewindable,
+    Widenable,
     HasShapes,
     Abortable,
     FindsMissing,
@@ -330,7 +332,18 @@ class KafkaSource(
             time.sleep(RETRY_SECONDS)
         with seen.lock:
             for lane in range(self.lanes):
-                seen.partitions[lane].confirm(0, ())
+                seen.partitions[lane].retract(0)
+
+    def can_widen(self) -> bool:
+        # The internal topics of Kafka Streams fix the count. On an external broker, the right may be lacking.
+        with self._seen.lock:
+            return not (self._seen.applications or self._topics.consumer_owned or self._external)
+
+    def widen(self) -> None:
+        self._admin.add_partition(self._seen.source, self.lanes)
+        self.lanes += 1
+        with self._seen.lock:
+            self._seen.widen(self.lanes)
 
     def close(self) -> None:
         with self._undo:

@@ -44,6 +44,15 @@ class Rewindable(Protocol):
         """As an operator would, while the consumer is down: sets its position back to the first message."""
 
 
+@runtime_checkable
+class Widenable(Protocol):
+    def can_widen(self) -> bool:
+        """May this consumer's source be given another partition? Asked after its first deliveries."""
+
+    def widen(self) -> None:
+        """Adds one partition, counts it in `lanes`, and returns once it takes messages."""
+
+
 class Shapes(NamedTuple):
     """`largest`: the bytes of a body that the broker takes. The others: it heeds that field of a `Message`."""
 

@@ -1,14 +1,20 @@
 """The handle by which a scenario breaks the broker itself."""
 
+from functools import partial
+
+from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
 from conformance.engine.pace import Pace
 from conformance.errors import InputError
 from conformance.history import events as ev
 from conformance.history.fault_log import FaultLog
 from conformance.history.recorder import Recorder
-from conformance.interfaces.abilities import Abortable, Cancellable, Rewindable, lacking
+from conformance.interfaces.abilities import Abortable, Cancellable, Rewindable, Widenable, lacking
 from conformance.interfaces.servers import Broker, Server
 from conformance.interfaces.transport import Forgotten, Message, Source
+from conformance.tap.listener import Tap
+
+FIRST_ON_A_PARTITION = 3
 
 
 class BrokerFaults:
@@ -16,6 +22,7 @@ class BrokerFaults:
         self,
         server: Broker | Server,
         source: Source,
+        feed: Feed,
         fleet: Fleet,
         pace: Pace,
         faults: FaultLog,
@@ -23,6 +30,7 @@ class BrokerFaults:
     ) -> None:
         self._server = server
         self._source = source
+        self._feed = feed
         self._fleet = fleet
         self._pace = pace
         self._faults = faults
@@ -52,6 +60,32 @@ class BrokerFaults:
         self._source.rewind()
         for entry in self._recorder.index.stored():
             self._recorder.record(ev.Rewound(entry.id))
+
+    def add_partition(self) -> list[Message]:
+        """Adds one, and returns the messages that were on it before the consumer could know of it.
+
+        Keys are spread anew, so settle first. A client may look for partitions only every few minutes,
+        so it is prompted: its connections drop, and its group rebalances.
+        """
+        source = self._source
+        if not (isinstance(source, Widenable) and source.can_widen()):
+            raise InputError('a scenario that adds a partition must be marked @pytest.mark.needs("widening")')
+        heal = self._faults.begin("broker", "a partition is added, and connections drop")
+        for instance in self._fleet:
+            self._fleet.loop.call(instance.tap.silence)
+        lane = source.lanes
+        source.widen()
+        first = self._feed.on_keys([lane] * FIRST_ON_A_PARTITION)
+        self._recorder.record(ev.Widened(lane, tuple(message.id for message in first)))
+        self._feed.publish(first)
+        if isinstance(source, Cancellable) and source.mode().subscription:
+            for instance in self._fleet:
+                self._excuse(source.cancel(instance.number))
+        # Only now: aiokafka asks for metadata once when a connection breaks, and not again if that fails.
+        for instance in self._fleet:
+            self._fleet.loop.call(partial(_drop_and_heal, instance.tap))
+        heal("")
+        return first
 
     def abort_run(self, model: Message) -> None:
         """On every partition, aborts a transaction with more look-alikes of `model` than two fetches hold."""
@@ -89,6 +123,11 @@ class BrokerFaults:
     def _excuse(self, forgotten: Forgotten) -> None:
         record_forgotten(forgotten, self._recorder)
         self._fleet.subscription_in_doubt = True
+
+
+def _drop_and_heal(tap: Tap) -> None:
+    tap.reset()
+    tap.heal()
 
 
 def record_forgotten(forgotten: Forgotten, recorder: Recorder) -> None:

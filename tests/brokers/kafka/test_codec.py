@@ -9,7 +9,16 @@ from kio.schema.errors import ErrorCode
 
 from conformance.brokers.kafka.protocol import NEWEST_VERSION, Api, UnknownErrorCode, decode
 from conformance.brokers.kafka.records import pack, unpack
-from conformance.history.events import Acked, Confirmed, Delivered, Remark, Republished, Revoked, Subscribed
+from conformance.history.events import (
+    Acked,
+    Confirmed,
+    Delivered,
+    Remark,
+    Republished,
+    Retracted,
+    Revoked,
+    Subscribed,
+)
 from conformance.interfaces.codec import MAX_FRAME_BYTES, ProtocolError
 from conformance.interfaces.transport import Message
 from tests.support.kafka_wire import (
@@ -231,6 +240,26 @@ def test_a_confirmation_can_be_undone(undo):
     connection = Connection()
     connection.events(fetch({0: 0}, batch(0, 3)), commit(3), undo)
     assert ids(connection.events(commit(3), kind=Acked)) == ["m1", "m2"]
+
+
+def test_a_lower_commit_retracts_each_ack_once():
+    connection = Connection()
+    connection.events(fetch({0: 0}, batch(0, 4)), commit(4))
+    assert connection.events(commit(3), kind=Retracted) == [Retracted("m3", "0:3")]
+    assert ids(connection.events(commit(1), commit(1), kind=Retracted)) == ["m1", "m2"]
+    assert not connection.events(commit(0, ErrorCode.rebalance_in_progress), kind=Retracted)
+
+
+def test_a_commit_that_was_on_its_way_restores_what_a_lower_one_retracts():
+    connection = Connection()
+    connection.events(fetch({0: 0}, batch(0, 3)), commit(3))
+    exchanges = list(enumerate([commit(1), commit(3)]))
+    for number, (api, version, asked, _) in exchanges:
+        connection.codec.from_consumer(request(api, version, asked, number))
+    replies = b"".join(reply(api, version, answer, number) for number, (api, version, _, answer) in exchanges)
+    lower, higher = connection.codec.from_broker(replies)
+    assert ids(lower.events) == ids(higher.events) == ["m1", "m2"]
+    assert {type(event) for event in higher.events} == {Confirmed}
 
 
 def test_the_group_on_the_wire_is_followed():
