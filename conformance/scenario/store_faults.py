@@ -158,7 +158,7 @@ class StoreFaults:
                 pace.allowance += now() - began
 
     def _answer(self, effect: Hold, decision: Decision) -> None:
-        effect._seen = self._holds.answer(effect._hold, decision)
+        effect._hold.seen = self._holds.answer(effect._hold, decision)
 
     def _parked(self, effect: Hold) -> bool:
         if (now := self._store.recorder.now()) - self._letters_read > LETTER_POLL:
