@@ -47,10 +47,10 @@ def cells():
         yield from (Cell(legal.variant, legal.scenarios, None, legal.settings, t) for t in legal.transports)
 
 
-def measure(cell, broker, runs):
-    """Returns how many verdicts were right, of how many. The histories of wrong ones are kept."""
+def measure(cell, broker, runs, keep):
+    """Returns how many verdicts were right, of how many. The histories of wrong ones are kept, or all in `keep`."""
     right = total = 0
-    folder = Path(tempfile.mkdtemp(prefix="detection-"))
+    folder = Path(tempfile.mkdtemp(prefix=f"detection-{cell.transport}-{cell.variant}-", dir=keep))
     trial = Trial(
         Brokers({cell.transport: broker}), cell.transport, f"reference:{cell.variant}", folder, cell.settings
     )
@@ -70,7 +70,7 @@ def measure(cell, broker, runs):
                 print(f"WRONG {cell.transport} {cell.variant} {scenario}: {text}\n", file=sys.stderr)
     trial.close()
     print(f"{right}/{total} {cell.transport} {cell.row}", file=sys.stderr)
-    if right == total:
+    if right == total and not keep:
         shutil.rmtree(folder)
     return right, total
 
@@ -98,6 +98,7 @@ def main():
     parser.add_argument("--only", action="append", help="cells whose 'transport row' has this text")
     parser.add_argument("--jobs", type=int, default=6)
     parser.add_argument("--busy", action="store_true", help="keep a process spinning for each core")
+    parser.add_argument("--keep", help="a folder in which all histories stay")
     options = parser.parse_args()
     chosen = [c for c in cells() if any(text in f"{c.transport} {c.row}" for text in options.only or [""])]
     chosen = [c for c in chosen if (options.runs if c.expected else options.legal_runs)]
@@ -108,7 +109,11 @@ def main():
     ):
         futures = {
             c: pool.submit(
-                measure, c, brokers[c.transport], options.runs if c.expected else options.legal_runs
+                measure,
+                c,
+                brokers[c.transport],
+                options.runs if c.expected else options.legal_runs,
+                options.keep,
             )
             for c in sorted(chosen, key=lambda c: -len(c.scenarios) - 9 * ("broker_" in c.scenarios[0]))
         }

@@ -95,7 +95,6 @@ def _page(template: str, chapters: list[Chapter], **values: object) -> str:
         overviews=[overview(chapter.evidence, chapter.problems) for chapter in chapters],
         matrix=Matrix.of([chapter.run for chapter in chapters]),
         statement=scope.statement,
-        repeats=scope.repeats,
         cautions=cautions,
         known_failure_notes=known_failure_notes,
         **values,

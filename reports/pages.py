@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from conformance.reports import glossary
 from conformance.reports.matrix import tally
+from conformance.reports.scope import repeats
 from conformance.reports.text import counted, printable, shortened
 
 
@@ -15,7 +16,9 @@ def _environment() -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.globals.update(glossary=glossary, counted=counted, tally=tally, shortened=shortened)
+    environment.globals.update(
+        glossary=glossary, counted=counted, tally=tally, shortened=shortened, repeats=repeats
+    )
     return environment
 
 

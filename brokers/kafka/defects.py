@@ -463,3 +463,10 @@ class KeepsCoordinator(Worker):
 def _hang(worker: Worker) -> None:
     while worker.running:
         time.sleep(0.05)
+
+
+class NeverCommits(Assigned):
+    """Keeps no position, so that every start reads the whole topic again."""
+
+    def store(self, message: Message) -> None:
+        pass

@@ -3,16 +3,18 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from itertools import count
 
 import nats
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
-from nats.js.api import AckPolicy
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 
 from conformance.brokers.nats.reference import PING_INTERVAL, Worker
 from conformance.brokers.reference.handler import Handler
-from conformance.brokers.reference.marks import tally
+from conformance.brokers.reference.marks import mark, tally
 
 
 class Push(Worker):
@@ -156,3 +158,36 @@ class Republish(Worker):
             await self.publish(self.source, message)
         else:
             await super().dead_letter(message, cause)
+
+
+class OwnPosition(Worker):
+    """Has no durable and sends no ack, but saves its position in a file after each effect. Claims no scale-out."""
+
+    async def consume(self) -> None:
+        self.client = await self.connect()
+        while True:
+            with suppress(TimeoutError, nats.errors.Error):
+                await self.follow()
+
+    async def follow(self) -> None:
+        """Ends at a gap or a silence, since the server sends nothing twice."""
+        config = ConsumerConfig(
+            ack_policy=AckPolicy.NONE,
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self.position() + 1,
+        )
+        subscription = await self.client.jetstream().pull_subscribe(self.source, None, self.stream, config)
+        for expected in count(1):
+            [message] = await subscription.fetch(1, timeout=1)
+            if message.metadata.sequence.consumer != expected:
+                return
+            if cause := await asyncio.to_thread(self.handler.process, message.data):
+                await self.dead_letter(message, cause)
+            self.save(message.metadata.sequence.stream)
+
+    def position(self) -> int:
+        return max((int(file.name) for file in mark(b"positions").glob("*")), default=0)
+
+    def save(self, position: int) -> None:
+        mark(b"positions").mkdir(exist_ok=True)
+        (mark(b"positions") / str(position)).touch()

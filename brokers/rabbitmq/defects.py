@@ -2,9 +2,11 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pika.exceptions import NackError
@@ -276,3 +278,21 @@ class TransientOutput(Worker):
 
     def process(self, delivery: Delivery) -> None:
         delivery.channel.basic_publish("", os.environ["CONFORMANCE_OUTPUT"], delivery.body, mandatory=True)
+
+
+class HandsBackBatch(Worker):
+    """Acknowledges in batches, and hands the whole batch back at a message that it cannot handle."""
+
+    unacknowledged: Delivery | None = None
+
+    def settle(self, delivery: Delivery, cause: str | None) -> None:
+        self.unacknowledged = None if cause else delivery
+        if cause:
+            time.sleep(0.1)
+            delivery.channel.basic_nack(0, multiple=True)
+        else:
+            delivery.channel.connection.call_later(0.3, partial(self.flush, delivery))
+
+    def flush(self, delivery: Delivery) -> None:
+        if self.unacknowledged is delivery:
+            delivery.channel.basic_ack(delivery.tag, multiple=True)

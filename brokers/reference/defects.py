@@ -6,13 +6,14 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from itertools import pairwise
+from pathlib import Path
 
 from conformance.brokers.reference.handler import TRY_AGAIN, Handler
 from conformance.brokers.reference.marks import mark, tally
-from conformance.brokers.reference.modes import ChildProcess, NoIdempotency
+from conformance.brokers.reference.modes import ChildProcess, Inbox, NoIdempotency
 
 
-class DoubleEffect(Handler):
+class DoubleEffect(NoIdempotency):
     """Applies every message twice."""
 
     def process(self, body: bytes) -> str | None:
@@ -291,3 +292,30 @@ class CheckpointsByClock(Handler):
             self.saved = time.monotonic()
             mark(body).touch()
         return super().process(body)
+
+
+class DeadAfterEmpty(Handler):
+    """An empty body breaks its writer for good, and it reports all that follows as done."""
+
+    broken = False
+
+    def process(self, body: bytes) -> str | None:
+        self.broken |= not body
+        return None if self.broken else super().process(body)
+
+
+class NeverEmptiesInbox(Inbox):
+    """Remembers only in memory which entries of its store are done, so that each start works through all."""
+
+    def __init__(self) -> None:
+        self.done: set[Path] = set()
+        super().__init__()
+
+    def waiting(self) -> list[Path]:
+        return [entry for entry in super().waiting() if entry not in self.done]
+
+    def finish(self, entry: Path) -> None:
+        self.done.add(entry)
+
+    def post(self, body: bytes, headers: dict[str, str]) -> int:
+        return super().post(body, {})

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -93,13 +94,19 @@ class Inbox(Handler):
         # Instances share the store, so one that is frozen or dead keeps no message to itself.
         while True:
             self.arrived.clear()
-            for entry in sorted(self.folder.iterdir()):
+            for entry in self.waiting():
                 with suppress(FileNotFoundError):
                     # The broker no longer has it, so there is nothing for it but to wait for the store.
                     while super().process(entry.read_bytes()) == "attempts exhausted":
                         time.sleep(0.2)
-                    entry.unlink()
+                    self.finish(entry)
             self.arrived.wait()
+
+    def waiting(self) -> list[Path]:
+        return sorted(self.folder.iterdir())
+
+    def finish(self, entry: Path) -> None:
+        entry.unlink()
 
 
 class Hasty(Handler):
@@ -137,3 +144,11 @@ class StopsAtMalformed(Handler):
         if (cause := super().process(body)) == "malformed":
             threading.Event().wait()
         return cause
+
+
+class Hedged(Handler):
+    """Sends each request twice at once, under one idempotency key, and takes the better answer."""
+
+    def post(self, body: bytes, headers: dict[str, str]) -> int:
+        with ThreadPoolExecutor(2) as pool:
+            return min(pool.map(super().post, [body] * 2, [headers] * 2))

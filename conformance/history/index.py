@@ -208,6 +208,10 @@ class Index:
         self.rewound.add(event.id)
         return self._unconfirmed(entry)
 
+    def _retracted(self, entry: Entry, event: ev.Retracted) -> bool:
+        self._unconfirmed(entry)
+        return False
+
     def _unconfirmed(self, entry: Entry) -> bool:
         changed, entry.confirmed_at = entry.confirmed, math.inf
         entry.confirmed_refs.clear()
@@ -261,6 +265,7 @@ _STEPS: dict[type[ev.Event], Callable[[Index, Entry, Any], bool]] = {
     ev.Unpromised: Index._unpromised,
     ev.Forgot: Index._forgot,
     ev.Rewound: Index._rewound,
+    ev.Retracted: Index._retracted,
     ev.Attempted: Index._attempted,
     ev.Effect: Index._effect,
     ev.OtherEffect: Index._other_effect,

@@ -5,7 +5,9 @@ from typing import NoReturn
 
 from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
+from conformance.engine.supervision import StepMissedError
 from conformance.engine.waiting import Condition, Waiter
+from conformance.history import events as ev
 from conformance.history.fault_log import FaultLog
 from conformance.history.recorder import Recorder
 from conformance.history.symptoms import RELIES_ON_DEAD_CONNECTION
@@ -38,7 +40,12 @@ class HalfOpen:
         self._recorder = recorder
         self._cap = waiter.pace.timing.notice
         self._relays: list[Relay] = []
-        if (watchdog := self._watchdog()).least > self._cap:
+        if (watchdog := self._watchdog()).least == math.inf:
+            recorder.record(
+                ev.Skipped(f"its client has {watchdog.setting}, and may offer no setting for one")
+            )
+            raise StepMissedError
+        if watchdog.least > self._cap:
             self._give_up(watchdog)
         # One that polls over a new connection each time has none in between.
         waiter.expect(lambda: fleet.loop.call(self._strike), "a connection to leave half-open", ())
@@ -118,6 +125,4 @@ class HalfOpen:
 def _remedy(watchdog: Watchdog) -> str:
     if watchdog.most < math.inf:
         return f'timing.notice = "{watchdog.most // 60 + 1:.0f}m" would decide it'
-    if watchdog.least < math.inf:
-        return "To decide it, set timing.notice above the time that its own settings take"
-    return "No timing.notice would decide it, unless the consumer is given such a time-out"
+    return "To decide it, set timing.notice above the time that its own settings take"

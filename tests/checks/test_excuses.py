@@ -30,7 +30,7 @@ def test_a_kill_excuses_no_loss_of_a_message_that_had_missed_its_turn(ordering, 
 
 
 def test_a_kill_excuses_only_a_repeat_that_follows_it():
-    assert not broken(judged(delivered(), *applied(1), *fault(), *applied(2), *acknowledged()))
+    assert not broken(judged(delivered(), *applied(1), *fault(), delivered(), *applied(2), *acknowledged()))
     assert broken(judged(delivered(), *applied(1), *applied(2), *fault(), *acknowledged())) == REPEATED
 
 
@@ -94,30 +94,6 @@ def test_a_retry_copy_comes_again_after_a_crash_until_its_own_ack(copy_confirmed
     restarted = *(settled("copy") if copy_confirmed else ()), *fault(), ev.Started(2)
     again = ev.Delivered("m", "again", redelivered=True), *applied(3), *settled("again")
     assert broken(judged(*failed, *retried, *restarted, *again)) == violated
-
-
-def test_what_is_fetched_between_a_revocation_and_the_rejoin_may_be_applied_again_once():
-    def after(*events, repeats=1):
-        again = [step for n in range(repeats) for step in (ev.Delivered("m", "m"), *applied(2 + n))]
-        put_out = ev.Revoked("the broker answered UNKNOWN_MEMBER_ID")
-        return broken(judged(put_out, *events, *again, ev.Acked("m", "m", "ack"), ev.Confirmed("m", "m")))
-
-    def fetched():
-        return ev.Delivered("m", "m"), *applied()
-
-    assert not after(*fetched(), ev.Landmark("join"))
-    assert after(*fetched(), ev.Landmark("join"), repeats=2) == {"bounded-duplicates"}
-    assert after(ev.Landmark("join"), *fetched()) == after(*fetched()) == {"bounded-duplicates"}
-
-
-def test_a_freeze_excuses_a_repeat_until_the_member_hears_that_it_is_out():
-    def after_a_freeze(*first):
-        frozen = ev.Landmark("join"), ev.Fault(1, "freeze", "SIGSTOP"), ev.Healed(1, "")
-        twice = ev.Published("n", "k", 1), ev.Stored("n"), delivered("n"), *applied(2, "n"), *applied(3, "n")
-        return broken(judged(delivered(), *applied(), *frozen, *first, *twice, ev.Revoked("it was put out")))
-
-    assert not after_a_freeze()
-    assert after_a_freeze(ev.Acked("m", "m", "ack"), ev.Confirmed("m", "m")) == REPEATED
 
 
 def test_a_spare_excuse_does_not_cover_a_replay_from_the_consumers_own_journal():

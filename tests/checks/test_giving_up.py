@@ -17,7 +17,7 @@ LETTER = ev.DeadLettered("m", intact=True, cause=True)
 BACK = ev.Healed(9, "")
 
 
-def judged(*events, rules=2, acks_first=False, delivered=True, **claims):
+def judged(*events, acks_first=False, delivered=True, **claims):
     index = Index()
     delivery = [ev.Delivered("m", "1")] * delivered
     for n, event in enumerate(
@@ -25,9 +25,7 @@ def judged(*events, rules=2, acks_first=False, delivered=True, **claims):
     ):
         index.add(replace(event, n=n, instance=0))
     traits = Traits(acks_first=acks_first)
-    header = Header(
-        format=FORMAT, rules=rules, transport="t", scenario="s", seed=0, claims={}, timing={}, traits=traits
-    )
+    header = Header(format=FORMAT, transport="t", scenario="s", seed=0, claims={}, timing={}, traits=traits)
     return broken(judge(Case(header, Claims(**claims), index), {}))
 
 
@@ -69,10 +67,6 @@ def test_an_inbox_may_skip_after_its_ack():
     assert not judged(*ACK, *write(1), acks_first=True, on_error="skip", max_attempts=1)
 
 
-def test_a_kill_still_counts_as_giving_up_under_the_first_rules():
-    assert not judged(*ACK, *cut_short(1), rules=1, on_error="skip", max_attempts=1)
-
-
 def test_only_503_has_to_be_tried_again():
     assert judged(*write(1), LETTER, *ACK) == {"dead-letter"}
     assert judged(*write(1), *ACK, on_error="skip") == {"no-loss"}
@@ -92,6 +86,5 @@ def test_an_outage_excuses_the_dead_letters_of_its_own_time_only():
 def test_retries_are_bounded_only_by_a_claim_and_outside_an_outage():
     failures, success = (*write(1), *write(2)), (*write(3, "committed"), *ACK)
     assert not judged(*failures, *success, max_attempts=1)
-    assert judged(*failures, *success, max_attempts=1, rules=1) == {"bounded-retries"}
     assert judged(*failures, *success, max_attempts=1, on_error="skip") == {"bounded-retries"}
     assert not judged(down("errors"), *failures, BACK, *success, max_attempts=1, on_error="skip")

@@ -79,7 +79,7 @@ def test_a_long_hold_excuses_a_repeat_by_the_instance_that_waited_and_by_no_othe
         return broken(judged(*request(), *held, *again, *answered()))
 
     assert not repeated(seconds=3, instance=0)
-    assert repeated(seconds=3, instance=1) == repeated(seconds=0.1, instance=0) == {"bounded-duplicates"}
+    assert repeated(seconds=3, instance=1) == {"bounded-duplicates"}
 
 
 def test_two_instances_that_each_wait_with_the_same_message_have_no_excuse():

@@ -1,4 +1,4 @@
-"""Results and certificates that real runs of commit 4d77de5 wrote still open, gate and verify."""
+"""What real runs wrote in format 1 (commit 4d77de5) and format 2 (0ceab16) still opens, gates and verifies."""
 
 import json
 import shutil
@@ -8,6 +8,8 @@ import jsonschema
 import pytest
 
 from conformance.checks import rules
+from conformance.checks.case import Case
+from conformance.history.events import StoodStill
 from conformance.suites import profiles
 from tests.support.commands import ROOT
 from tests.support.recorded import cli, edit
@@ -72,6 +74,36 @@ def test_certificates_verify_until_they_are_edited(stored):
 def test_they_fit_the_published_schemas(stored, name):
     schema = json.loads((ROOT / f"docs/schemas/{name}.schema.json").read_text())
     jsonschema.validate(json.loads((stored / f"certificate/{name}.json").read_text()), schema)
+
+
+@pytest.fixture
+def second(tmp_path):
+    """`full` is the reference's certificate on memory, `inbox` a core one on NATS, and `failing` a loss."""
+    shutil.unpack_archive(STORED / "results-2.tar.xz", tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(("folder", "profile"), [("full", "full"), ("inbox", "core")])
+def test_a_certificate_of_format_2_verifies_and_its_results_earn_it_again(second, folder, profile):
+    status, output = cli("verify", second / folder)
+    assert (status, f"{profile} profile, version 2" in output) == (0, True), output
+    assert cli("certify", second / folder, "--profile", profile, "--out", second / "again")[0] == 0
+    assert cli("verify", second / "again")[0] == 0
+
+
+def test_a_failure_of_format_2_still_fails(second):
+    status, output = cli("gate", second / "failing")
+    assert (status, "crash_before_effect: no-loss" in output) == (1, True)
+
+
+def test_a_pause_that_format_2_recorded_as_a_fault_opens_as_a_pause(second):
+    file = second / "full/memory/baseline/history.jsonl"
+    lines = file.read_text().splitlines()
+    pause = {"kind": "fault", "fault": 99, "category": "network", "what": "the harness stood still for 2 s"}
+    file.write_text("\n".join([*lines, json.dumps(pause | {"n": len(lines)})]))
+    index = Case.load(file).index
+    assert [each.seconds for each in index.of(StoodStill)] == [2]
+    assert "network" not in {fault.cause.category for fault in index.faults()}
 
 
 def test_a_profile_that_grows_asks_no_more_of_earlier_results(stored, later_release):

@@ -13,3 +13,13 @@ def listed(published, written):
 
 def broken(published, written):
     return published[0]["customer"]
+
+
+def newest_last(published, written):
+    """What an upsert without a version check would leave."""
+    rows = {message["key"]: message["seq"] for message in map(json.loads, written)}
+    assert rows == {message["key"]: message["seq"] for message in published}
+
+
+def credited(published, written):
+    assert not written or int(written[0][1]) == len(published), f"{written[0][1]} of {len(published)} credits"

@@ -1,10 +1,13 @@
 """`effect.invariant`: the user's own check of what was written."""
 
 import shutil
+import sys
+from contextlib import closing
 
 import pytest
 
 from conformance.errors import InputError
+from tests.support.harness import Trial, broken
 from tests.support.recorded import cli
 from tests.support.stepwise import CACHE, LEDGER, expect, stepwise
 
@@ -27,6 +30,32 @@ def test_it_is_given_the_rows_of_a_query(brokers, tmp_path):
     trial = stepwise(brokers, tmp_path, "push", f"effect={LEDGER}", "effect.invariant=invariants.py:listed")
     expect(trial, "baseline")
     assert "assert written ==" in expect(trial, "crash_after_effect", "invariant")
+
+
+def test_it_is_checked_before_a_probe_can_overwrite_a_stale_write(brokers, tmp_path):
+    for variant, expected in (("no-idempotency", {"invariant"}), ("", set())):
+        settings = ("effect.invariant=invariants.py:newest_last", "timing.timeout=2s")
+        judgement, text = Trial(brokers, "nats", f"reference:{variant}", tmp_path / variant, settings).play(
+            "lease_frozen"
+        )
+        assert broken(judgement) == expected, text
+
+
+@pytest.mark.parametrize(("form", "expected"), [("unlocked", {"invariant"}), ("locked", set())])
+def test_two_instances_overlap_on_one_key(brokers, tmp_path, form, expected):
+    settings = (
+        "claims.ordering=none",
+        "timing.timeout=2s",
+        "effect.kind=postgres",
+        "effect.setup=credits.sql",
+        "effect.query=select id, (select sum(total) from balances) from credits",
+        "effect.invariant=invariants.py:credited",
+    )
+    with closing(
+        Trial(brokers, "rabbitmq", f"{sys.executable} credits.py {form}", tmp_path, settings)
+    ) as trial:
+        judgement, text = trial.play("key_overlap")
+    assert (judgement.verdict, broken(judgement)) == ("fail" if expected else "pass", expected), text
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """A consumer that is slow is told from one that is stuck."""
 
+import time
+
 import pytest
 
 from conformance.checks.case import Case
 from conformance.history import events as ev
+from conformance.scenario.rehearsal import play
 from tests.support.harness import Trial, broken, wrapped
 
 
@@ -11,38 +14,64 @@ def stalls(trial, scenario):
     return Case.load(trial.folder / scenario / "history.jsonl").index.of(ev.Stalled)
 
 
-def test_a_backoff_of_30_s_passes_with_no_config_and_later_scenarios_allow_for_it(brokers, tmp_path):
+def test_a_backoff_of_30_s_passes_with_no_config(brokers, tmp_path):
     trial = Trial(brokers, "mqtt", "reference:long-backoff", tmp_path)
     judgement, text = trial.play("temporary_failure")
     assert judgement.verdict == "pass", text
     assert any("paused for 3" in note for note in judgement.notes)
-    with trial.venue.stage("later", ()) as stage:
-        assert stage.waiter.pace.quiet_period > 40
 
 
-def test_a_stall_that_stands_names_the_setting_and_is_waited_out_once(brokers, tmp_path):
-    settings = ("timing.timeout=1s", "timing.patience=10s", "timing.lease=1s")
+def test_each_scenario_waits_out_its_own_stall(brokers, tmp_path):
+    settings = ("timing.timeout=1s", "timing.patience=6s", "timing.lease=1s")
     trial = Trial(brokers, "memory", "reference:no-reconnect", tmp_path, settings)
-    for scenario, waited_out_in in (("partition_ack_lost", None), ("connection_reset", "partition_ack_lost")):
+    for scenario in ("partition_ack_lost", "connection_reset"):
         judgement, text = trial.play(scenario)
         assert "progress" in broken(judgement), text
-        assert "timing.patience" in text
-        first = stalls(trial, scenario)[0]
-        assert first.waited_out_in == waited_out_in
-    assert stalls(trial, "partition_ack_lost")[0].seconds >= 10
+        assert stalls(trial, scenario)[0].seconds >= 6
 
 
 @pytest.mark.parametrize(
-    ("script", "in_full"), [("true", False), ("touch $CONFORMANCE_STATE_DIR/inbox", True)]
+    ("script", "ordering", "in_full"),
+    [
+        ("true", "per-key", False),
+        ("true", "none", True),
+        ("touch $CONFORMANCE_STATE_DIR/inbox", "per-key", True),
+    ],
 )
-def test_a_loss_is_waited_out_once_for_its_finding(brokers, tmp_path, script, in_full):
-    settings = ("timing.timeout=5s", "timing.patience=8s")
+def test_a_loss_is_waited_out_unless_its_coming_late_would_fail_too(
+    brokers, tmp_path, script, ordering, in_full
+):
+    settings = ("timing.timeout=1s", "timing.patience=10s", f"claims.ordering={ordering}")
     trial = Trial(brokers, "rabbitmq", wrapped("rabbitmq", "ack-first", script), tmp_path, settings)
-    for scenario in ("crash_before_effect", "resume_halfway"):
-        judgement, text = trial.play(scenario)
-        assert broken(judgement) == {"no-loss"}, text
-    first, later = (stalls(trial, each)[0] for each in ("crash_before_effect", "resume_halfway"))
-    assert (first.waited_out_in, later.waited_out_in) == (None, "crash_before_effect")
-    assert first.seconds >= 8
-    # One that may have a store of its own still gets its whole quiet period.
-    assert (later.seconds >= 5) == in_full
+    judgement, text = trial.play("crash_before_effect")
+    assert broken(judgement) == {"no-loss"}, text
+    assert (stalls(trial, "crash_before_effect")[0].seconds >= 10) == in_full
+
+
+@pytest.mark.parametrize(("variant", "verdict"), [("no-idempotency", "pass"), ("double-effect", "fail")])
+def test_a_pause_of_the_harness_changes_no_verdict(brokers, tmp_path, variant, verdict):
+    with Trial(brokers, "nats", f"reference:{variant}", tmp_path).venue.stage("paused", ()) as stage:
+
+        def scenario(run):
+            messages = run.workload(keys=1, each=1)
+            delivery = run.hold("delivery", *messages)
+            run.publish(messages)
+            delivery.reached()
+            stage.fleet.loop.call(lambda: time.sleep(1))
+            delivery.release()
+
+        assert play(stage, scenario).verdict == verdict
+        assert stage.case.index.of(ev.StoodStill)
+
+
+def test_a_wait_does_not_count_a_pause_of_the_harness(brokers, tmp_path):
+    with Trial(brokers, "memory", "reference", tmp_path).venue.stage("paused", ()) as stage:
+        looks = []
+
+        def second_look_after_a_pause():
+            if not looks:
+                stage.fleet.loop.call(lambda: time.sleep(1))
+            looks.append(True)
+            return len(looks) > 1
+
+        assert stage.waiter.within(0.5, second_look_after_a_pause)

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from conformance.checks import exposures
+from conformance.checks import gaps
 from conformance.checks.case import Case
 from conformance.checks.judge import judge
 from conformance.history import events as ev
@@ -32,11 +32,11 @@ def test_an_inbox_survives_its_pursuit_and_would_not_have_passed_without(brokers
     judgement, text = trial.play("baseline")
     assert judgement.verdict == "pass", text
     case = case_of(trial, "baseline")
-    assert any(exposures.tested(case, each) for each in exposures.exposures(case))
+    assert gaps.crash_tested(case)
 
     spared = without(case, lambda event: type(event) is ev.Fault)
     assert judge(spared, {}).verdict != "pass"
-    assert "no crash could be placed" in next(exposures.gaps(spared))
+    assert "no crash could be placed" in next(gaps.gaps(spared))
 
 
 @pytest.mark.parametrize(("variant", "settings"), [("", ()), ("ack-first", AT_MOST_ONCE)])

@@ -54,4 +54,6 @@ def test_a_correct_consumer_is_never_flagged(brokers, tmp_path, transport, legal
 
 def test_every_scenario_has_a_defect_that_it_catches():
     caught_in_postgres = {scenario for scenario, _ in orders.DEFECTS.values()}
-    assert {defect.scenario for defect in DEFECTS} | caught_in_postgres == {*FULL, *FAILOVER}
+    # tests/services/test_expiry.py has the consumers for this one, since they need a Redis.
+    elsewhere = caught_in_postgres | {"outage_expiry"}
+    assert {defect.scenario for defect in DEFECTS} | elsewhere == {*FULL, *FAILOVER}

@@ -221,7 +221,8 @@ class World:
             self.fail(id, self.claims.max_attempts - 1)
         self.apply(id)
         while bug == "is applied once too often" and self.applied[id] < 2 + self.kills_since_delivery(id):
-            self.apply(id)
+            self.write(id, "committed")
+            self.applied[id] += 1
         if bug == "forgets its idempotency key":
             self.write(id, "committed")
 

@@ -18,18 +18,40 @@ def rewritten(case, events):
     return Case(case.header, case.claims, index)
 
 
-def repeats(case):
-    """A second write, by the same instance, straight after a message has been both written and acknowledged."""
+def repeats(case, *, single=False):
+    """One write too many, by the same instance, straight after a message has been written and acknowledged.
+
+    A process that has been given a message twice may write it twice. Unless `single`, it then gets two more.
+    """
     events = case.index.events
     for entry in (each for each in case.index.stored() if each.committed):
         acks = [ack for ack in entry.of(ev.Acked) if ack.n > entry.committed_at]
         for at in acks or entry.effects("committed")[:1]:
             stamp = {"t": at.t, "instance": at.instance}
-            write = (
-                ev.Attempted(entry.id, UNUSED_REQUEST, **stamp),
-                ev.Effect(entry.id, UNUSED_REQUEST, "committed", **stamp),
-            )
-            yield lambda at=at, write=write: [*events[: at.n], *write, *events[at.n :]]
+            times = 1 if single else 1 + max(0, _deliveries_in_hand(case, entry, at))
+            writes = [
+                event
+                for request in range(UNUSED_REQUEST, UNUSED_REQUEST + times)
+                for event in (
+                    ev.Attempted(entry.id, request, **stamp),
+                    ev.Effect(entry.id, request, "committed", **stamp),
+                )
+            ]
+            yield lambda at=at, writes=writes: [*events[: at.n], *writes, *events[at.n :]]
+
+
+def _deliveries_in_hand(case, entry, at):
+    """How many more deliveries than writes its process has had by then. A store of its own outlasts a restart."""
+    starts = [each.n for each in case.index.of(ev.Started) if each.instance == at.instance and each.n < at.n]
+    since = 0 if case.traits.acks_first else starts[-1]
+
+    def count(events):
+        return sum(
+            since < each.n <= at.n and (case.traits.acks_first or each.instance == at.instance)
+            for each in events
+        )
+
+    return count(entry.of(ev.Delivered)) - count(entry.effects(*ev.APPLIED))
 
 
 def losses(case):
@@ -64,6 +86,6 @@ def reorderings(case):
 PLANTERS = {"bounded-duplicates": repeats, "no-loss": losses, "key-order": reorderings}
 
 
-def planted(case, name, random, most):
-    variants = list(PLANTERS[name](case))
+def planted(case, planter, random, most):
+    variants = list(planter(case))
     return (rewritten(case, make()) for make in random.sample(variants, min(most, len(variants))))

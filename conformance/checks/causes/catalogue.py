@@ -62,8 +62,8 @@ REJECTED = Cause(
     "rejected-unkept",
     "Messages are rejected, and nothing is claimed to keep them",
     f"On a queue without a dead-letter route, each such message {_GONE}.",
-    "Hand the message back so that it comes again. If your own queue does have a dead-letter route, claim "
-    'on_error = "dead-letter".',
+    "Hand the message back so that it comes again. If your own queue does have a dead-letter route, name its "
+    "destination in source.dead_letter.",
 )
 WRITE_IGNORED = Cause(
     "write-ignored",

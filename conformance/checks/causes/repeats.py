@@ -20,12 +20,14 @@ def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence
     replay = next(
         (each.replay for each in case.account(entry).repeats if each.needless and each.replay), None
     )
+    # From a store of its own, a message comes again without a delivery.
+    again = replay or next((each.write for each in case.account(entry).repeats if each.needless), None)
+    if again and (rested := last(case.index.of(ev.Rested), again.n)):
+        return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
     if not replay:
         return usual, "", ()
     if last(entry.of(ev.Retracted), replay.n):
         return causes.RETRACTED, "The consumer had taken its ack back.", ()
-    if rested := last(case.index.of(ev.Rested), replay.n):
-        return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
     if last(entry.of(ev.Confirmed), replay.n):
         return usual, "The broker had confirmed its ack.", ()
     if last(entry.of(ev.Nacked), replay.n):

@@ -1,0 +1,2 @@
+create table balances (key text primary key, total int not null);
+create table credits (id text primary key);
