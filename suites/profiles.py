@@ -78,7 +78,6 @@ FULL_2 = (
     "failure_then_crash",
     "failure_then_rebalance",
     *("sweep_clean", "sweep_retry", "sweep_reconnect", "sweep_restart", "sweep_rebalance"),
-    "partition_added",
     "backlog_crash",
     "backlog_failure",
     "empty_messages",

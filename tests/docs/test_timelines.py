@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from conformance.checks.judge import judge
+from conformance.checks.ledger.model import TRANSITIONS
 from conformance.checks.results import PROPERTIES
 from conformance.config.schema import Claims
 from conformance.history import events as ev
@@ -103,6 +104,17 @@ def judged(name, side, **other_claims):
 
 def broken(judgement):
     return [violation.property for violation in judgement.violations]
+
+
+def test_the_table_of_transitions_is_the_models():
+    table = re.search(
+        r"^\| event \|.*?\n\n", (ROOT / "docs/properties.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    (_, *states), _, *rows = (
+        [cell.strip() for cell in row.split("|")[1:-1]] for row in table[0].split("\n")[:-2]
+    )
+    shown = {move: {a: b for a, b in zip(states, cells, strict=True) if b} for move, *cells in rows}
+    assert shown == TRANSITIONS
 
 
 def test_each_property_has_one_pair_of_timelines():
