@@ -6,12 +6,21 @@ import time
 from collections import deque
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import cached_property
 from itertools import takewhile
 from os import environ
 from typing import Any
 from uuid import uuid4
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AdminClient,
     AlterConfigOpType,
@@ -29,7 +38,7 @@ from conformance.brokers.kafka.modes import (
     _partitions,
     _WatchesLink,
 )
-from conformance.brokers.kafka.reference import Worker
+from conformance.brokers.kafka.reference import Worker, client_settings
 from conformance.brokers.reference.handler import NEVER, TRY_AGAIN, Handler
 from conformance.brokers.reference.marks import mark
 
@@ -470,3 +479,25 @@ class NeverCommits(Assigned):
 
     def store(self, message: Message) -> None:
         pass
+
+
+class RetriesReorder(Worker):
+    """Forwards without waiting, through a producer that is not idempotent, and commits once all is stored."""
+
+    @cached_property
+    def producer(self) -> Producer:
+        eager = {
+            "enable.idempotence": False,
+            "batch.num.messages": 1,
+            "linger.ms": 0,
+            "retry.backoff.ms": 500,
+        }
+        return Producer(client_settings() | eager)
+
+    def handle(self, message: Message) -> None:
+        self.producer.produce(environ["CONFORMANCE_OUTPUT"], message.value(), message.key())
+        self.store(message)
+
+    def commit(self) -> None:
+        self.producer.flush()
+        super().commit()

@@ -213,3 +213,12 @@ class IgnoresRefusal(Worker):
     def publish(self, topic: str, body: bytes, properties: Properties | None = None) -> None:
         self.client.publish(topic, body, qos=1, properties=properties)
         self.receipts.get()
+
+
+class RaisesInCallback(Worker):
+    """Handles messages on the network thread, which the error of a failed write ends. The process lives on."""
+
+    def received(self, delivery: Delivery) -> None:
+        if self.handler.post(delivery.body, {}) != 200:
+            raise RuntimeError("the write failed")
+        self.acknowledge(delivery)

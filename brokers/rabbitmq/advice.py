@@ -33,6 +33,7 @@ _BY_LIBRARY = {
     "py-amqp": {
         Symptom.ACKED_EARLY: _ACKS_LATE,
         Symptom.ACKED_ON_TIMER: _ACKS_LATE,
+        Symptom.DEAD_WORKER: _ACKS_LATE,
         Symptom.ACKED_FAILURE: "Celery acknowledges a task that raises, even with task_acks_late = True. With "
         "that set, raise Reject(requeue=True).",
     },

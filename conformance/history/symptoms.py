@@ -26,6 +26,7 @@ class Symptom(StrEnum):
     NOT_RESUBSCRIBED = "not-resubscribed"  # it lost its connection or subscription, and did not come back
     OUTLASTED_LEASE = "outlasted-lease"  # the broker keeps taking a slow message back
     REDELIVERED_LATE = "redelivered-late"  # the broker sent it again behind later ones
+    DEAD_WORKER = "dead-worker"  # lost: acknowledged for a worker process that had died
     STALE_ACK = "stale-ack"  # lost: the ack of a delivery on an earlier connection settled it
     RETRACTED = "retracted"  # the consumer undid an ack that the broker had confirmed
     PUBLISH_REORDERED = "publish-reordered"  # a publish that was tried again landed behind a later one

@@ -234,6 +234,8 @@ DEFECTS = [
     Defect("never-commits", "baseline", "bounded-duplicates", KAFKA, (*SINGLE, "timing.ack=2s")),
     Defect("never-empties-inbox", "baseline", "bounded-duplicates", NATS, ("timing.ack=2s",)),
     Defect("commits-backwards", "baseline", "progress", KAFKA),
+    Defect("raises-in-callback", "temporary_failure", "progress", MQTT),
+    Defect("retries-reorder", "publish_retry_queued", "key-order", KAFKA, OUTPUT),
     Defect("dead-after-empty", "empty_messages", "no-loss", MQTT),
     Defect("hands-back-batch", "empty_messages", "bounded-duplicates", RABBITMQ, UNORDERED),
     Defect("rejects-unclaimed", "store_outage", "no-loss", RABBITMQ, UNORDERED + SHORT_OUTAGE),
@@ -413,7 +415,8 @@ FINDINGS = {
     "publish-failure-ignored": ("gives-up",),
     "transient-publish": ("transient-output",),
     "no-flush": ("no-flush",),
-    "publish-reordered": ("skips-ahead",),
+    "publish-reordered": ("skips-ahead", "retries-reorder"),
+    "fell-silent": ("raises-in-callback",),
     "relays-overlap": ("no-lock",),
     "too-many-attempts": ("retries-for-ever",),
 }

@@ -112,6 +112,7 @@ DEAD_WORKER_ACKED = Cause(
     "The message of a worker process that died is acknowledged",
     f"What a worker has in hand when it crashes or runs out of memory {_GONE}.",
     "Acknowledge only when the worker reports a success, and hand the message back if it dies.",
+    Symptom.DEAD_WORKER,
 )
 UNCONFIRMED_COPY = Cause(
     "unconfirmed-copy",
@@ -266,6 +267,11 @@ FELL_SILENT = Cause(
     "The thread or task that talks to the broker has died or is blocked; the log may show why. Catch errors in its "
     "callbacks, and end the process if it dies, so that a supervisor restarts the consumer.",
     Symptom.FELL_SILENT,
+)
+SILENT_AFTER_FAILURE = FELL_SILENT._replace(
+    title="After a failed write, the process lives on and does nothing more",
+    fix="The error may have ended the thread or task that handles messages; the log may show that. Catch it and try "
+    "again, or end the process, so that a supervisor restarts the consumer.",
 )
 NEW_LANE_IGNORED = Cause(
     "new-partition-ignored",

@@ -92,9 +92,11 @@ class Surroundings:
         return self.at(next_after(self._deaths[event.instance], event.n))
 
     def same_process(self, earlier: ev.Event, later: ev.Event) -> bool:
-        return earlier.instance == later.instance and not between(
-            self._deaths[earlier.instance], earlier.n, later.n
-        )
+        return earlier.instance == later.instance and self.outlived(earlier, later)
+
+    def outlived(self, event: ev.Event, until: ev.Event) -> bool:
+        """Was the process in which it happened still there at the other?"""
+        return not between(self._deaths[event.instance], event.n, until.n)
 
     def last_at_the_store(self, instance: int | None, before: float) -> ev.Event | None:
         return self.at(last_before(self._at_the_store[instance], before))

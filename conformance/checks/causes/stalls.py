@@ -27,6 +27,7 @@ def stall(around: Surroundings, stalled: ev.Stalled | None, entry: Entry | None,
         or _cut_off(around, end)
         or _at_a_bad_message(around, end)
         or _fallen_silent(around, end)
+        or _silent_after_a_failure(around, end, entry)
         or _unacknowledged(around, stalled, entry)
     )
     if found:
@@ -92,7 +93,7 @@ def _fallen_silent(around: Surroundings, end: ev.Event) -> Explanation | None:
     """The broker has given up on a live process that the harness was leaving alone, and it has not come back."""
     index = around.case.index
     closed = last((each for each in index.of(ev.Disconnected) if each.by == "broker"), end.n)
-    if not closed or around.in_fault(closed) or ((death := around.death_after(closed)) and death.n < end.n):
+    if not closed or around.in_fault(closed) or not around.outlived(closed, end):
         return None
     if any(closed.n < each.n < end.n and each.instance == closed.instance for each in index.of(ev.Connected)):
         return None
@@ -100,6 +101,18 @@ def _fallen_silent(around: Surroundings, end: ev.Event) -> Explanation | None:
         causes.FELL_SILENT,
         "The broker closed its connection, and the process neither opened another nor ended.",
         [closed],
+    )
+
+
+def _silent_after_a_failure(around: Surroundings, end: ev.Event, entry: Entry | None) -> Explanation | None:
+    failure = last(entry.effects("failed"), end.n) if entry else None
+    if not (entry and failure and around.last_at_the_store(failure.instance, end.n) is failure):
+        return None
+    if any(failure.n < each.n < end.n for each in entry.events) or not around.outlived(failure, end):
+        return None
+    seen = f"The write of {entry.id} failed. The process did not try again, hand it back or exit."
+    return Explanation(
+        causes.SILENT_AFTER_FAILURE, f"{seen} If it is only backing off, raise timing.patience.", [failure]
     )
 
 
