@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from conformance.checks.ledger.accounts import SHARED, Account
 from conformance.checks.ledger.book import Setting, enters
@@ -11,6 +12,8 @@ from conformance.history import events as ev
 
 # Seconds after which a client may take a publish for lost, and send another behind it.
 SHORTEST_TIMEOUT = 0.5
+# What a fault gets in the way of: only the link to the broker, the answers to writes too, or the writes themselves.
+Harm = Literal["link", "answers", "writes"]
 
 
 @dataclass(slots=True)
@@ -26,7 +29,10 @@ class Process:
     # The first and the last fault that it is not over yet, and what it has taken up since the last.
     shaken_since: int = 0
     shaken_at: int = 0
-    touched: set[tuple[Account, type]] = field(default_factory=set)
+    touched: set[Account] = field(default_factory=set)
+    # When a write of its last failed or may have, and the messages of that batch which have been written since.
+    failed_at: int = 0
+    finished: set[Account] = field(default_factory=set)
     subscribed_at: int = 0
     last_write: float = -math.inf
     killed: bool = False
@@ -43,28 +49,29 @@ class Faults:
     def has_own_store(self, account: Account) -> bool:
         return account.kept or bool(self._now.traits.producer)
 
-    def strike(self, event: ev.Event, instance: int | None, *, loses_answers: bool) -> None:
+    def strike(self, event: ev.Event, instance: int | None, harm: Harm) -> None:
         """All that a fault does. Without an instance, it strikes each."""
+        harm = "writes" if harm == "link" and self._on_the_link else harm
         for number in list(self.processes) if instance is None else [instance]:
             process = self.processes[number]
             process.shaken_since, process.shaken_at = process.shaken_since or event.n, event.n
-            for copy in (
-                copy for account in process.lent for copy in account.copies if copy.holder == number
-            ):
-                copy.move("fault")
-            for account in process.written:
-                if loses_answers or self._on_the_link or self.has_own_store(account):
-                    account.permits[number].give_back()
+            for account in process.lent:
+                for copy in (each for each in account.copies if each.holder == number):
+                    copy.move("fault")
+            unsure = {each for each in process.written if harm != "link" or self.has_own_store(each)}
+            for account in unsure:
+                account.permits[number].give_back()
             process.lent, process.touched = set(), set()
-            if loses_answers or self._on_the_link:
-                process.written = set()
+            process.written -= unsure
+            if harm == "writes":
+                process.failed_at, process.finished = event.n, set()
 
-    def touches(self, account: Account, event: ev.Event) -> bool:
+    def touches(self, account: Account, event: ev.Delivered) -> bool:
         """A fault shows late: in all that a process takes up while it lasts, and then once in each message."""
-        process, taken_up = self.processes[event.instance], (account, type(event))
-        if not process.shaken_at or (taken_up in process.touched and not self._lasts(event.instance)):
+        process = self.processes[event.instance]
+        if not process.shaken_at or (account in process.touched and not self._lasts(event.instance)):
             return False
-        process.touched.add(taken_up)
+        process.touched.add(account)
         return True
 
     def note_success(self, copy: Copy, confirmation: ev.Confirmed) -> None:
@@ -104,20 +111,22 @@ class Faults:
         # One write that fails strikes only its sender, at its `Effect`.
         if fault.category != "effect" or fault.outage:
             instance = None if fault.category == "membership" else fault.instance
-            self.strike(event, instance, loses_answers=fault.category in ("effect", "freeze"))
+            self.strike(event, instance, "writes" if fault.category in ("effect", "freeze") else "link")
 
     @enters(ev.Reached)
     def held(self, event: ev.Reached) -> None:
         for account in filter(None, map(self._now.accounts.get, event.ids)):
             self._held |= {n: w.t for n, (w, _) in account.writes.items() if w.instance == event.instance}
-        self.strike(event, event.instance, loses_answers=True)
+        self.strike(event, event.instance, "answers")
 
     @enters(ev.Effect)
     def written(self, account: Account, event: ev.Effect) -> None:
         process, held_since = self.processes[event.instance], self._held.pop(event.request, None)
         process.last_write = event.t
-        if held_since is not None or event.outcome in ("failed", "refused") or event.abandoned:
-            self.strike(event, event.instance, loses_answers=True)
+        if event.outcome in ("failed", "refused") or event.abandoned:
+            self.strike(event, event.instance, "writes")
+        elif held_since is not None:
+            self.strike(event, event.instance, "answers")
         if held_since is not None and event.outcome in ev.APPLIED and account.kept:
             # It has got through after all, and no ack is going to end the permit that it gave back.
             account.take_permit(event)
@@ -125,15 +134,19 @@ class Faults:
             # What its sender has tired of and sent again is queued behind it, where the tap cannot count it.
             for each in {account, *process.unwritten}:
                 each.permits[event.instance].unused += int((event.t - held_since) / SHORTEST_TIMEOUT)
-        unseen = (
-            self._on_the_link and self._lasts(event.instance)
-        ) or process.shaken_at == self._now.last.get("pause")
-        if unseen and self.touches(account, event):
+        if event.outcome == "inert":
+            return
+        # The rest of a batch may commit after one of its writes has failed, and is then retried with that.
+        in_the_batch = (
+            account.latest and account.latest.n < process.failed_at and account not in process.finished
+        )
+        process.finished.add(account)
+        if in_the_batch or (self._on_the_link and self._lasts(event.instance)):
             account.permits[event.instance].give_back(event.request)
 
     @enters(ev.Unanswered, ev.Declined)
     def unanswered(self, account: Account, event: ev.MessageEvent) -> None:
-        self.strike(event, event.instance, loses_answers=True)
+        self.strike(event, event.instance, "writes")
 
     @enters(ev.Delivered)
     def poisoned(self, account: Account, event: ev.Delivered) -> None:
@@ -141,11 +154,11 @@ class Faults:
         if account.attempts.malformed:
             tries = account.entry.of(ev.Delivered)[: self._now.claims.max_attempts]
             if event.n <= tries[-1].n:
-                self.strike(event, event.instance, loses_answers=True)
+                self.strike(event, event.instance, "writes")
 
     @enters(ev.Blank, ev.StoodStill)
     def troubled(self, event: ev.Blank | ev.StoodStill) -> None:
-        self.strike(event, None, loses_answers=True)
+        self.strike(event, None, "writes")
 
     @enters(ev.Revoked, ev.Disconnected)
     def parted(self, event: ev.Revoked | ev.Disconnected) -> None:
@@ -159,7 +172,7 @@ class Faults:
             oldest = min(process.unwritten.values(), default=event.t)
             forced = not event.own_doing or event.t - oldest >= self._now.lease / 2
         if forced:
-            self.strike(event, event.instance, loses_answers=False)
+            self.strike(event, event.instance, "link")
 
     @enters(ev.Subscribed)
     def subscribed(self, event: ev.Subscribed) -> None:

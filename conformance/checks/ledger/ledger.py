@@ -59,6 +59,6 @@ class Ledger:
     def _healed(self, event: ev.Healed) -> None:
         self._now.lasting.pop(event.fault, None)
 
-    @enters(ev.Blank, ev.StoodStill)
-    def _troubled(self, event: ev.Event) -> None:
-        self._now.last["blank" if type(event) is ev.Blank else "pause"] = event.n
+    @enters(ev.Blank)
+    def _blank(self, event: ev.Blank) -> None:
+        self._now.last["blank"] = event.n

@@ -127,6 +127,8 @@ class Loans:
             if event.ref in copy.refs and copy.move("confirmation"):
                 copy.gone_at = event.n
                 self._faults.note_success(copy, event)
+        if not account.kept and not account.permits[event.instance].spent:
+            self._faults.processes[event.instance].written.discard(account)
 
     @enters(ev.Rewound, ev.Forgot)
     def rewound(self, account: Account, event: ev.Rewound | ev.Forgot) -> None:
