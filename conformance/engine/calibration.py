@@ -20,6 +20,8 @@ from conformance.interfaces.transport import Message
 from conformance.tap.holds import ArmedHold
 from conformance.workload.messages import KEYS
 
+# More than one, so that a consumer which drops some messages is judged, and not taken for miswired.
+FIRST_MESSAGES = 3
 TIMED_ROUNDS = 3
 LATE_TABLE = 2.0
 
@@ -36,11 +38,11 @@ class Calibration:
             stage, self._instance
         )
 
-    def check_wiring(self, each_lane: int = 1) -> tuple[float, bool]:
+    def check_wiring(self) -> tuple[float, bool]:
         """With no fault and no hold. Returns how long the consumer took to start, and whether it sends acks."""
         stage = self._stage
         startup = self._start()
-        first = self._publish(stage.feed.make(stage.source.lanes, each_lane))
+        first = self._publish(stage.feed.make(lanes := stage.source.lanes, math.ceil(FIRST_MESSAGES / lanes)))
         self._await_effects(first)
         ack_frames = stage.source.mode().acks and self._await_acks(first)
         if isinstance(self._diagnosis, ProducerDiagnosis):

@@ -1,14 +1,10 @@
 """Sends a few messages with no fault, and words what became of them."""
 
-import math
-
 from conformance.engine.calibration import Calibration
 from conformance.engine.stage import Stage
 from conformance.errors import ConsumerError
 from conformance.history import events as ev
 from conformance.history.traits import Traits, is_route
-
-MESSAGES = 3
 
 
 class WiringCheck:
@@ -17,7 +13,7 @@ class WiringCheck:
 
     def run(self, calibration: Calibration, stage: Stage) -> Traits:
         """For one turn. It measures nothing, and so returns the traits as they were."""
-        _, acks = calibration.check_wiring(math.ceil(MESSAGES / stage.source.lanes))
+        _, acks = calibration.check_wiring()
         index, traits = stage.case.index, stage.case.traits
         if acks:
             stage.waiter.patiently(lambda: all(entry.acked for entry in index.stored()))
