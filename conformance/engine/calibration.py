@@ -207,13 +207,13 @@ class Calibration:
         for earlier_rounds in range(TIMED_ROUNDS):
             [entry] = self._publish(stage.feed.make(1, 1))
             self._waiter.patiently(lambda: entry.committed)  # noqa: B023 - used at once
-            if ack_frames and self._await_acks([entry]):
+            if acked := ack_frames and self._await_acks([entry]):
                 ack_delay = max(ack_delay, self._after_delivery(entry, entry.acked_at))
             effect_delay = max(effect_delay, self._after_delivery(entry, entry.committed_at))
             # The rounds share a key, so a store that overwrites shows it, if it is read after each.
             stage.stores.take_stock()
             # The first round may begin between two ticks of a slow timer; the second is enough for one.
-            if (earlier_rounds and ack_delay > 1) or not entry.committed:
+            if (earlier_rounds and ack_delay > 1) or not entry.committed or acked != ack_frames:
                 break
         return ack_delay, effect_delay
 

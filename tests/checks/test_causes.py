@@ -170,3 +170,40 @@ def test_a_probe_that_a_kill_has_lost_is_no_stall():
 def test_kafkas_advice_on_a_slow_effect_names_the_timer_that_can_have_run_out(interval, named):
     advice = registry.transport("kafka").advice_for(ClientInfo("", {"max.poll.interval.ms": interval}))
     assert re.findall(r"[a-z.]+\.ms", advice[Symptom.OUTLASTED_LEASE]) == [named]
+
+
+def second():
+    return ev.Published("n", "k", 1), ev.Stored("n"), ev.Delivered("m", "1"), ev.Delivered("n", "2")
+
+
+def titles(*events):
+    return [each.title for each in judged(*events).diagnoses]
+
+
+def test_writes_that_never_overlapped_are_not_said_to_have():
+    batch = (*(ev.Attempted(id, 1) for id in "nm"), *(ev.Effect(id, 1, "committed") for id in "nm"))
+    assert titles(*second(), *batch) == [catalogue.BATCH_REORDERED.title]
+    assert titles(*second(), *applied(1, "n"), *applied(2)) == [catalogue.OUT_OF_TURN.title]
+
+
+def test_a_repeat_in_place_is_put_down_to_a_reconnect_only_if_it_began_with_one():
+    def cut():
+        return ev.Fault(1, "network", "cut"), ev.Healed(1, ""), ev.Connected(2)
+
+    def given():
+        return ev.Delivered("m", "1")
+
+    assert titles(given(), *applied(1), *cut(), *applied(2)) == [catalogue.REDONE_FOR_THE_ACK.title]
+    assert titles(*cut(), given(), *applied(1), *applied(2)) == [catalogue.DOUBLED_BY_RECONNECT.title]
+    assert titles(given(), *applied(1), *applied(2), *cut(), *applied(3)) == [catalogue.REPEATED.title]
+
+
+def test_an_early_ack_after_a_reconnect_is_no_stale_one():
+    before = *second()[:2], ev.Delivered("m", "1"), *applied(), ev.Disconnected(1, "harness")
+    lost = (
+        ev.Delivered("n", "2"),
+        ev.Acked("n", "2", "ack"),
+        ev.Attempted("n", 2),
+        ev.Effect("n", 2, "discarded"),
+    )
+    assert titles(*before, *lost) == [catalogue.ACK_BEFORE_EFFECT.title]

@@ -77,7 +77,7 @@ ACK_AFTER_FAILURE = Cause(
     "A message is let go after its write has failed",
     f"Each message that meets such a failure of the store {_GONE}.",
     "Treat every outcome but a success as unfinished: try again, hand the message back, or store it as a dead "
-    "letter before the ack.",
+    "letter before the ack. If it does try again, see that it does not then take the message for one that is done.",
     Symptom.ACKED_FAILURE,
 )
 ACK_WITHOUT_EFFECT = Cause(
@@ -308,7 +308,7 @@ LOCK_WAIT = Cause(
 )
 NEVER_ACKED = Cause(
     "unacknowledged",
-    "Finished messages are never acknowledged",
+    "Finished messages are left without an ack",
     "They come again after every restart, and can fill the window in which the broker sends new ones.",
     "Acknowledge every delivery once its effect has committed.",
     Symptom.UNACKNOWLEDGED,
@@ -369,6 +369,14 @@ HANDED_BACK = REPEATED._replace(
     title="Messages that are written already are handed back, and written again",
     fix="Acknowledge the messages that are finished, and hand back only the others.",
 )
+REDONE_FOR_THE_ACK = REPEATED._replace(
+    title="A message is written again when its ack goes wrong",
+    fix="If one retry covers both the write and the ack, retry the ack alone.",
+)
+DOUBLED_BY_RECONNECT = REPEATED._replace(
+    title="After a reconnect, one delivery is written more than once",
+    fix="See that a reconnect does not add a second handler, or start a second loop, beside the first.",
+)
 TOO_MANY_REPEATS = Cause(
     "too-many-repeats",
     "One fault repeats more messages than claimed",
@@ -421,6 +429,16 @@ KEY_IN_PARALLEL = Cause(
 RETRY_OVERTAKEN = KEY_IN_PARALLEL._replace(
     title="A key's later messages go ahead while an earlier one waits for its retry",
     fix="Retry in place, and hold the key's later messages back meanwhile.",
+)
+OUT_OF_TURN = KEY_IN_PARALLEL._replace(
+    title="Messages of one key are taken up in the wrong order",
+    fix="Take a key's messages in the order in which they came, each only when the one before it has committed.",
+)
+BATCH_REORDERED = Cause(
+    "batch-reordered",
+    "One request lists the messages of a key in the wrong order",
+    _STALE,
+    "Keep a batch in the order in which its messages came, at least within each key.",
 )
 REDELIVERED_LATE = Cause(
     "redelivered-late",

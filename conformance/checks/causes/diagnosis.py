@@ -185,7 +185,9 @@ class _Explainer:
         if self._case.traits.producer:
             untold |= {ev.Confirmed, ev.Republished}
         told = [event for event in events if type(event) not in untold]
-        return Explanation(cause, seen, told)
+        # A mark that expires by itself leaves no trace.
+        expires = cause is causes.NOT_IDEMPOTENT and self._case.traits.expiring
+        return Explanation(cause, seen, told, (causes.EXPIRED,) * expires)
 
 
 def _sentence(observation: Observation) -> str:

@@ -60,9 +60,9 @@ def stale_ack(around: Surroundings, entry: Entry, delivery: ev.Event, ack: ev.Ev
     begun = next(each for each in other.of(ev.Attempted) if each.request == finished.request)
     cut = last((each for each in index.of(ev.Disconnected) if each.instance == ack.instance), delivery.n)
     # Its own ack would have shown, unless it went to this message instead.
-    if not (cut and begun.n < cut.n and around.same_process(begun, ack)):
+    if not (cut and begun.n < cut.n < finished.n and around.same_process(begun, ack)):
         return None
-    if any(each.n > finished.n and each.t == ack.t for each in other.of(ev.Acked)):
+    if any(each.n > finished.n and each.t <= ack.t for each in other.of(ev.Acked)):
         return None
     seen = (
         f"The write of {other.id} began before the connection ended, and finished after it. The ack that followed "

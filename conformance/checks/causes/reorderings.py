@@ -24,6 +24,8 @@ def reordering(around: Surroundings, entry: Entry, newer: Entry) -> Explanation:
     passing = last(newer.of(ev.Delivered), ahead.begin.n)
     steps: list[ev.Event | None] = [delivery, passing, ahead.end, *late]
     pair = f"{newer.id}, which was published after {entry.id} on key {entry.first.key}, took effect first."
+    if late.begin.request == ahead.begin.request and delivery and passing and delivery.n < passing.n:
+        return Explanation(causes.BATCH_REORDERED, f"{pair} One request had both, in that order.", steps)
     early = last(entry.of(ev.Acked), min(entry.committed_at, ahead.ended_at))
     resent = bool(delivery and delivery.n > ahead.begin.n)
     if late.begin.instance != ahead.begin.instance and not resent:
@@ -33,7 +35,9 @@ def reordering(around: Surroundings, entry: Entry, newer: Entry) -> Explanation:
             )
             return Explanation(causes.ACK_BEFORE_EFFECT, seen, [*steps, early])
         seen = f"{pair} Two instances had them at the same time."
-        return Explanation(causes.KEY_SHARED, seen, steps, (causes.NO_ACKS, causes.KEY_IN_PARALLEL))
+        return Explanation(
+            causes.KEY_SHARED, seen, steps, (causes.NO_ACKS, causes.KEY_IN_PARALLEL, causes.BATCH_REORDERED)
+        )
     # One that was acknowledged too soon is no longer held in line by the broker.
     others = (causes.ACK_BEFORE_EFFECT,) if early and not entry.of(ev.Republished) else ()
     own = [write for write in before if around.same_process(write.begin, ahead.begin)]
@@ -45,6 +49,8 @@ def reordering(around: Surroundings, entry: Entry, newer: Entry) -> Explanation:
     had_both = in_hand and not resent_behind and around.same_process(in_hand, ahead.begin)
     if in_hand and had_both and (not resent or _worked_on(entry, in_hand)):
         seen = f"{pair} The same process had both in hand."
+        if not own and ahead.ended_at < late.begin.n:
+            return Explanation(causes.OUT_OF_TURN, seen, [*steps, in_hand], (*others, causes.BATCH_REORDERED))
         return Explanation(causes.KEY_IN_PARALLEL, seen, [*steps, in_hand, *last_write(own)], others)
     seen = f"{pair} The broker had sent {entry.id} before, and sent it again only behind the later one."
     if not in_hand:

@@ -25,7 +25,7 @@ def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence
     if again and (rested := last(case.index.of(ev.Rested), again.n)):
         return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
     if not replay:
-        return usual, "", ()
+        return _in_place(case, entry, again) if again else (usual, "", ())
     if last(entry.of(ev.Retracted), replay.n):
         return causes.RETRACTED, "The consumer had taken its ack back.", ()
     if last(entry.of(ev.Confirmed), replay.n):
@@ -33,6 +33,26 @@ def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence
     if last(entry.of(ev.Nacked), replay.n):
         return causes.HANDED_BACK, "The consumer had handed it back after writing it.", ()
     return causes.REPEATED, "It had not been acknowledged.", ()
+
+
+def _in_place(case: Case, entry: Entry, write: ev.Event) -> tuple[Cause, str, Sequence[ev.Event]]:
+    """No delivery led to the write. What came just before it counts only if nothing was repeated until then."""
+    index, delivery = case.index, last(entry.of(ev.Delivered), write.n)
+    cut = last((each for each in index.of(ev.Fault) if each.category in ("network", "broker")), write.n)
+    repeats = (repeat for account in case.accounts() for repeat in account.repeats if repeat.needless)
+    if not (cut and delivery) or any(repeat.write.n < cut.n for repeat in repeats):
+        return causes.REPEATED, "", ()
+    if last(index.of(ev.Started), write.n) is not last(index.of(ev.Started), cut.n):
+        return causes.REPEATED, "", ()
+    if entry.committed_at < cut.n and delivery.n < cut.n:
+        return (
+            causes.REDONE_FOR_THE_ACK,
+            "The link failed between its write and the answer to its ack.",
+            [cut],
+        )
+    if again := last(index.of(ev.Connected), delivery.n) if cut.n < delivery.n else None:
+        return causes.DOUBLED_BY_RECONNECT, "Nothing was repeated until the link had failed.", [cut, again]
+    return causes.REPEATED, "", ()
 
 
 def _overlapping(entry: Entry) -> bool:

@@ -34,6 +34,12 @@ def stall(around: Surroundings, stalled: ev.Stalled | None, entry: Entry | None,
         return found._replace(seen=f"{found.seen} {said}", events=[*found.events, *own, stalled])
     fault = last((fault for fault in index.of(ev.Fault) if fault.category != "effect"), end.n)
     steps = [fault, *own, *(writes_of(entry)[-1] if entry and entry.setbacks else ()), stalled]
+    failures = [
+        effect for each in index.stored() if each.setbacks for effect in each.effects("failed", "refused")
+    ]
+    if (failure := last(failures, end.n)) and not (fault and fault.n > failure.n):
+        steps += [failure, last(index.entries[failure.id].of(ev.Nacked), end.n)]
+        said += f" {sum(each.n < end.n for each in failures)} write(s) had failed until then."
     # Only without a known cause could more patience help.
     said += " If it is only slow, raise timing.patience." * bool(stalled)
     return Explanation(causes.STALL, said, steps, _possible(around, end))
