@@ -38,7 +38,7 @@ own *quick start* sets it up, and with its *safest* documented settings. One com
   so that a run takes less time.
 - The consumers and the explanations are model-written, and the kind of each [finding](findings.md) is model-labelled.
   The libraries' makers have not reviewed them.
-- A pass covers the core profile only. That leaves out broker restarts, rebalances, shutdowns and long outages, among
+- A pass covers the core profile only. That leaves out broker restarts, rebalances, shutdowns and deep backlogs, among
   others. Scenarios that do not apply to a consumer are skipped, so the totals differ."""
 
 Standing = Literal["pass", "fail", "intermittent", "unexplained"]

@@ -80,6 +80,12 @@ ACK_AFTER_FAILURE = Cause(
     "letter before the ack. If it does try again, see that it does not then take the message for one that is done.",
     Symptom.ACKED_FAILURE,
 )
+ACK_AFTER_RETRIES = ACK_AFTER_FAILURE._replace(
+    title="A message is let go once its retries are used up",
+    cost=f"Each message that meets a longer outage of the store {_GONE}.",
+    fix="When the attempts run out, do not acknowledge it: go on trying, exit, or store it as a dead letter first.",
+    symptom=None,
+)
 ACK_WITHOUT_EFFECT = Cause(
     "ack-without-effect",
     "Messages are acknowledged and never written",

@@ -154,7 +154,8 @@ def _after_failure(
     acked_first = ack.n < final.begin.n or around.case.traits.acks_first
     if (acked_first and not gone_on) or occasion(around, final.end, ack):
         return early_ack(around, entry, delivery, ack, writes)
-    times = f" {len(writes)} times, the last" if len(writes) > 1 else ""
+    failures = sum(map(around.failed, writes_of(entry)))
+    times = f" {failures} times, the last" if failures > 1 else ""
     seen = f"The write of {entry.id} failed{times} {_how(final.end)}. "
     seen += (
         "It had been acknowledged, and was not tried again." if acked_first else "It was then acknowledged."
@@ -164,7 +165,8 @@ def _after_failure(
             " The store refused it for good, but claims.on_error does not say that messages may be given up."
         )
     others = (causes.ACK_BEFORE_EFFECT,) if acked_first or not gone_on else ()
-    return Explanation(causes.ACK_AFTER_FAILURE, seen, [delivery, *final, ack, gone_on or death], others)
+    cause = causes.ACK_AFTER_RETRIES if failures > 2 else causes.ACK_AFTER_FAILURE
+    return Explanation(cause, seen, [delivery, *final, ack, gone_on or death], others)
 
 
 def _how(failure: ev.Effect) -> str:
