@@ -25,10 +25,10 @@ def _shared_a_key(case: Case) -> bool:
 
 
 def _ran_out_of_attempts(case: Case) -> bool:
+    tried_often = (each for each in case.index.stored() if each.setbacks >= case.claims.max_attempts)
     return any(
-        account.failures - len(account.entry.effects("refused")) >= case.claims.max_attempts
-        for account in case.accounts()
-        if account.failures
+        case.account(entry).failures - len(entry.effects("refused")) >= case.claims.max_attempts
+        for entry in tried_often
     )
 
 

@@ -171,7 +171,7 @@ class _Explainer:
         seen = _sentence(observation)
         evidence: Sequence[ev.Event] = ()
         if entry and observation.form in ("repeat", "replay", "twice"):
-            cause, more, evidence = repeat(self._case, entry, cause)
+            cause, more, evidence = repeat(self._around, entry, cause)
             seen = f"{seen} {more}".strip()
         newer = index.entries.get(observation.newer or "")
         events: list[ev.Event] = [

@@ -1,8 +1,10 @@
 """What the explainers give, and what they look up around an event."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from conformance.checks.case import Case
@@ -71,6 +73,9 @@ class Surroundings:
         self._at_the_store: defaultdict[int | None, list[int]] = defaultdict(list)
         self._by_key: defaultdict[tuple[int | None, str], list[int]] = defaultdict(list)
         self._faults: defaultdict[tuple[ev.FaultCategory, int | None], list[int]] = defaultdict(list)
+        self._fault_starts = [fault.start for fault in case.index.faults()]
+        self._fault_ends = sorted(fault.end for fault in case.index.faults())
+        self.refusals = [fault for fault in case.index.faults() if fault.cause.outage == "refusal"]
         self._rebalances = [f.n for f in case.index.of(ev.Fault) if f.category == "membership"]
         for fault in case.index.of(ev.Fault):
             self._faults[fault.category, fault.instance].append(fault.n)
@@ -96,7 +101,7 @@ class Surroundings:
 
     def outlived(self, event: ev.Event, until: ev.Event) -> bool:
         """Was the process in which it happened still there at the other?"""
-        return not between(self._deaths[event.instance], event.n, until.n)
+        return not between(self._deaths[event.instance or 0], event.n, until.n)
 
     def last_at_the_store(self, instance: int | None, before: float) -> ev.Event | None:
         return self.at(last_before(self._at_the_store[instance], before))
@@ -126,8 +131,17 @@ class Surroundings:
         found = self.at(last_before(self._faults[category, until.instance], until.n))
         return found if type(found) is ev.Fault and found.n > after.n else None
 
+    @cached_property
+    def cut_before_the_repeats(self) -> ev.Fault | None:
+        """The last fault of the link before the first needless repeat."""
+        needless = (
+            each.write.n for account in self.case.accounts() for each in account.repeats if each.needless
+        )
+        cuts = (each for each in self.case.index.of(ev.Fault) if each.category in ("network", "broker"))
+        return last(cuts, min(needless, default=0))
+
     def in_fault(self, event: ev.Event) -> bool:
-        return any(fault.start < event.n < fault.end for fault in self.case.index.faults())
+        return bisect_left(self._fault_starts, event.n) > bisect_right(self._fault_ends, event.n)
 
     def rebalanced(self, after: ev.Event, until: ev.Event) -> bool:
         return (last_before(self._rebalances, until.n) or 0) > after.n

@@ -110,8 +110,9 @@ def _acknowledged(around: Surroundings, entry: Entry, delivery: ev.Delivered, ac
         return _after_failure(around, entry, delivery, writes, ack)
     if writes:
         return early_ack(around, entry, delivery, ack, writes)
-    refusals = (span for span in around.case.index.faults() if span.cause.outage == "refusal")
-    refusal = next((span.cause for span in refusals if span.start < ack.n and delivery.n < span.end), None)
+    refusal = next(
+        (span.cause for span in around.refusals if span.start < ack.n and delivery.n < span.end), None
+    )
     gone_on = _gone_on(around, entry, delivery, ack)
     if occasion(around, delivery, ack) or (around.case.traits.acks_first and not gone_on):
         return early_ack(around, entry, delivery, ack, writes)

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-from conformance.checks.case import Case
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.catalogue import Cause
-from conformance.checks.causes.explanation import expiry, last, writes_of
+from conformance.checks.causes.explanation import Surroundings, expiry, last, writes_of
 from conformance.history import events as ev
 from conformance.history.index import Entry
 
 
-def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence[ev.Event]]:
+def repeat(around: Surroundings, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence[ev.Event]]:
     """The most exact cause that the history shows, with a sentence and the events that show it."""
-    commits = entry.effects("committed")
+    case, commits = around.case, entry.effects("committed")
     if usual is causes.NOT_IDEMPOTENT:
         if len(commits) > 1 and (forgot := expiry(case, entry, commits[0], commits[-1])):
             return causes.EXPIRED, *forgot
@@ -25,7 +24,7 @@ def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence
     if again and (rested := last(case.index.of(ev.Rested), again.n)):
         return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
     if not replay:
-        return _in_place(case, entry, again) if again else (usual, "", ())
+        return _in_place(around, entry, again) if again else (usual, "", ())
     if last(entry.of(ev.Retracted), replay.n):
         return causes.RETRACTED, "The consumer had taken its ack back.", ()
     if last(entry.of(ev.Confirmed), replay.n):
@@ -35,14 +34,14 @@ def repeat(case: Case, entry: Entry, usual: Cause) -> tuple[Cause, str, Sequence
     return causes.REPEATED, "It had not been acknowledged.", ()
 
 
-def _in_place(case: Case, entry: Entry, write: ev.Event) -> tuple[Cause, str, Sequence[ev.Event]]:
-    """No delivery led to the write. What came just before it counts only if nothing was repeated until then."""
-    index, delivery = case.index, last(entry.of(ev.Delivered), write.n)
-    cut = last((each for each in index.of(ev.Fault) if each.category in ("network", "broker")), write.n)
-    repeats = (repeat for account in case.accounts() for repeat in account.repeats if repeat.needless)
-    if not (cut and delivery) or any(repeat.write.n < cut.n for repeat in repeats):
-        return causes.REPEATED, "", ()
-    if last(index.of(ev.Started), write.n) is not last(index.of(ev.Started), cut.n):
+def _in_place(around: Surroundings, entry: Entry, write: ev.Event) -> tuple[Cause, str, Sequence[ev.Event]]:
+    """No delivery led to the write. A cut link counts only if nothing was repeated until then."""
+    index, delivery, cut = (
+        around.case.index,
+        last(entry.of(ev.Delivered), write.n),
+        around.cut_before_the_repeats,
+    )
+    if not (cut and delivery and around.outlived(cut, write)):
         return causes.REPEATED, "", ()
     if entry.committed_at < cut.n and delivery.n < cut.n:
         return (

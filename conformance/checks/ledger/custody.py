@@ -17,6 +17,8 @@ class Custody:
         self._halted: tuple[Account, int] | None = None
         # For each key, when the newest message that has taken effect was published.
         self._newest: dict[str, int] = {}
+        # Under at-most-once: what no fault has met since it was published or first delivered.
+        self._unstruck: set[Account] = set()
         # By instance: the exposed messages that it has had, when it last connected, and was last under a signal.
         self._exposed: defaultdict[int | None, set[Account]] = defaultdict(set)
         self._connected: dict[int | None, int] = {}
@@ -36,7 +38,7 @@ class Custody:
         )
         account.attempts = Attempts(event.malformed)
         account.exposure, account.latest, account.dropped_at = None, None, 0
-        account.struck = any(map(self._may_cost, lasting))
+        self._set_out(account)
         if not account.handled:
             self._now.unwritten.add(account)
 
@@ -52,7 +54,7 @@ class Custody:
         if account not in self._now.unwritten:
             return
         if first:
-            account.struck = any(map(self._may_cost, self._now.lasting.values()))
+            self._set_out(account)
         for fault in self._now.lasting.values():
             account.attempts.meet(fault)
         # A crash has tested nothing if the broker then brought the message back of its own accord.
@@ -150,7 +152,7 @@ class Custody:
         if fault.category in ("kill", "terminate"):
             self._signalled[fault.instance] = math.inf
         if fault.category == "kill":
-            for account in self._exposed[fault.instance] & self._now.unwritten:
+            for account in self._exposed.pop(fault.instance, set()) & self._now.unwritten:
                 account.crashed_in = account.exposure or account.crashed_in
 
     @enters(ev.Healed)
@@ -181,9 +183,14 @@ class Custody:
         """A producer must flush at SIGTERM."""
         return not (self._now.traits.producer and fault.category == "terminate")
 
+    def _set_out(self, account: Account) -> None:
+        if self._now.claims.delivery == "at-most-once":
+            account.struck = any(map(self._may_cost, self._now.lasting.values()))
+            self._unstruck.add(account)
+
     def _endanger(self) -> None:
         """Not what was waited for in vain, or has missed its turn on its key: that was gone already."""
-        if (claims := self._now.claims).delivery == "at-most-once":
-            for account in self._now.unwritten:
-                gone = account.attempts.overdue or (claims.ordering != "none" and self.overtaken(account))
-                account.struck |= not gone
+        ordered = self._now.claims.ordering != "none"
+        while self._unstruck:
+            account = self._unstruck.pop()
+            account.struck |= not (account.attempts.overdue or (ordered and self.overtaken(account)))
