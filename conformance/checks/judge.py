@@ -86,6 +86,10 @@ def _notes(case: Case, found: list[Observation]) -> list[str]:
         alike.setdefault(re.sub(r"\S*\d\S*", "", observation.text), []).append(observation)
     notes = [_summary(group) for group in alike.values()][:MAX_NOTES]
     notes += dict.fromkeys(each.reason for each in case.index.of(ev.Revoked) if each.stale_ack)
+    if retracted := next((entry for entry in case.index.stored() if entry.retracted), None):
+        notes.append(
+            f"{retracted.id} lost its ack to a lower position; a crash at that moment would repeat it"
+        )
     if exits := [event for event in case.index.of(ev.Exited) if not event.asked]:
         notes.append(f"the consumer exited by itself {len(exits)} time(s), last with status {exits[-1].code}")
     return notes

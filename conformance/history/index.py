@@ -42,6 +42,7 @@ class Entry(Struct, gc=False):
     unpromised: bool = False
     # The broker was once found to have dropped it. Whether that excuses its loss is for the checks to say.
     forgotten: bool = False
+    retracted: bool = False
     delivered_at: float = math.inf
     acked_at: float = math.inf
     confirmed_at: float = math.inf
@@ -209,6 +210,7 @@ class Index:
         return self._unconfirmed(entry)
 
     def _retracted(self, entry: Entry, event: ev.Retracted) -> bool:
+        entry.retracted = True
         self._unconfirmed(entry)
         return False
 

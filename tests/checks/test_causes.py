@@ -194,6 +194,11 @@ def test_a_repeat_in_place_is_put_down_to_a_reconnect_only_if_it_began_with_one(
         return ev.Delivered("m", "1")
 
     assert titles(given(), *applied(1), *cut(), *applied(2)) == [catalogue.REDONE_FOR_THE_ACK.title]
+    done = given(), *applied(1), ev.Acked("m", "1", "ack"), ev.Confirmed("m", "1")
+    assert titles(*done, *cut(), *applied(2)) == [catalogue.REDONE_AT_RECONNECT.title]
+    assert titles(given(), *cut(), given(), *applied(1), *applied(2), *applied(3)) == [
+        catalogue.DOUBLED_WHEN_REDELIVERED.title
+    ]
     assert titles(*cut(), given(), *applied(1), *applied(2)) == [catalogue.DOUBLED_BY_RECONNECT.title]
     assert titles(given(), *applied(1), *applied(2), *cut(), *applied(3)) == [catalogue.REPEATED.title]
 

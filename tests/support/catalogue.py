@@ -240,7 +240,7 @@ DEFECTS = [
     Defect("hands-back-batch", "empty_messages", "bounded-duplicates", RABBITMQ, UNORDERED),
     Defect("rejects-unclaimed", "store_outage", "no-loss", RABBITMQ, UNORDERED + SHORT_OUTAGE),
     Defect("acks-on-current-channel", "connection_reset", "no-loss", RABBITMQ, UNORDERED),
-    Defect("prefetch", "key_overlap", "key-order", NATS),
+    Defect("prefetch+no-idempotency", "key_overlap", "key-order", NATS),
     Defect("assigns-once", "partition_added", "progress", KAFKA, SINGLE),
     Defect("starts-new-partition-at-end", "partition_added", "no-loss", KAFKA),
     Defect("dead-child-when-behind", "backlog_crash", "no-loss", RABBITMQ),

@@ -97,7 +97,7 @@ REPEAT_SKIPPED = Cause(
     "A message that comes again is skipped, although its write never committed",
     f"A message whose first attempt fails or is cut short {_GONE}.",
     "Take a message for done only once its effect has committed: record that after the effect, or in the same "
-    "transaction.",
+    "transaction. The broker's flag on a redelivery does not say that it is done.",
 )
 ACK_ON_REVOCATION = Cause(
     "ack-on-revocation",
@@ -330,6 +330,11 @@ RETRACTED = Cause(
     "Keep one position for each partition, and never send one that is lower than the last.",
     Symptom.RETRACTED,
 )
+RETRACTED_BY_ANOTHER = RETRACTED._replace(
+    title="One instance moves another's position at the broker backwards",
+    fix="Forget a partition's position when it is taken away, and send none for it afterwards.",
+    symptom=None,
+)
 OWN_POSITION = Cause(
     "own-position",
     "The consumer ignores a rewind at the broker",
@@ -378,6 +383,14 @@ HANDED_BACK = REPEATED._replace(
 REDONE_FOR_THE_ACK = REPEATED._replace(
     title="A message is written again when its ack goes wrong",
     fix="If one retry covers both the write and the ack, retry the ack alone.",
+)
+REDONE_AT_RECONNECT = REPEATED._replace(
+    title="A finished message is written again after a reconnect",
+    fix="Keep no message for a reconnect to take up again: the broker sends what is unfinished.",
+)
+DOUBLED_WHEN_REDELIVERED = REPEATED._replace(
+    title="A message that comes again is written more than once for that delivery",
+    fix="Look at the path that only redelivered messages take.",
 )
 DOUBLED_BY_RECONNECT = REPEATED._replace(
     title="After a reconnect, one delivery is written more than once",

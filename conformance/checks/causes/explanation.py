@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from conformance.checks.case import Case
-from conformance.checks.causes.catalogue import Cause
+from conformance.checks.causes.catalogue import RETRACTED, RETRACTED_BY_ANOTHER, Cause
 from conformance.history import events as ev
 from conformance.history.index import Entry
 from conformance.history.limits import duration
@@ -52,6 +52,11 @@ def last_write(writes: Sequence[Write]) -> Sequence[ev.Event | None]:
 
 def last(events: Iterable[Kind], before: float = math.inf) -> Kind | None:
     return max((event for event in events if event.n < before), key=lambda event: event.n, default=None)
+
+
+def retraction(entry: Entry, undone: ev.Retracted) -> Cause:
+    confirmation = last(entry.of(ev.Confirmed), undone.n)
+    return RETRACTED_BY_ANOTHER if confirmation and confirmation.instance != undone.instance else RETRACTED
 
 
 def expiry(case: Case, entry: Entry, after: ev.Event, before: ev.Event) -> tuple[str, list[ev.Event]] | None:
@@ -130,6 +135,11 @@ class Surroundings:
         """The last one between them that struck the instance of `until`."""
         found = self.at(last_before(self._faults[category, until.instance], until.n))
         return found if type(found) is ev.Fault and found.n > after.n else None
+
+    @cached_property
+    def repeats_only_redeliveries(self) -> bool:
+        needless = (each for each in self.case.accounts() if any(repeat.needless for repeat in each.repeats))
+        return all(len(each.entry.of(ev.Delivered)) > 1 for each in needless)
 
     @cached_property
     def cut_before_the_repeats(self) -> ev.Fault | None:

@@ -194,7 +194,7 @@ def _without_a_write(
         let_go = around.failed(earlier[-1]) and entry.acked_at < delivery.n
         others = (*doubtful, causes.ACK_WITHOUT_EFFECT, *[causes.ACK_AFTER_FAILURE] * let_go)
         return Explanation(causes.REPEAT_SKIPPED, seen, steps, others)
-    if gone_on and first is delivery:
+    if gone_on and first is delivery and not delivery.redelivered:
         seen = f"{entry.id} was acknowledged with no attempt to write it, and the consumer went on."
         return Explanation(causes.ACK_WITHOUT_EFFECT, seen, [delivery, ack, gone_on], doubtful)
     if gone_on:

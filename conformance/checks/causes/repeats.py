@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.catalogue import Cause
-from conformance.checks.causes.explanation import Surroundings, expiry, last, writes_of
+from conformance.checks.causes.explanation import Surroundings, expiry, last, retraction, writes_of
 from conformance.history import events as ev
 from conformance.history.index import Entry
 
@@ -25,8 +25,8 @@ def repeat(around: Surroundings, entry: Entry, usual: Cause) -> tuple[Cause, str
         return causes.NO_POSITION, "The consumer had been given timing.ack to save its position.", [rested]
     if not replay:
         return _in_place(around, entry, again) if again else (usual, "", ())
-    if last(entry.of(ev.Retracted), replay.n):
-        return causes.RETRACTED, "The consumer had taken its ack back.", ()
+    if undone := last(entry.of(ev.Retracted), replay.n):
+        return retraction(entry, undone), "The consumer had taken its ack back.", ()
     if last(entry.of(ev.Confirmed), replay.n):
         return usual, "The broker had confirmed its ack.", ()
     if last(entry.of(ev.Nacked), replay.n):
@@ -41,9 +41,14 @@ def _in_place(around: Surroundings, entry: Entry, write: ev.Event) -> tuple[Caus
         last(entry.of(ev.Delivered), write.n),
         around.cut_before_the_repeats,
     )
+    if delivery and entry.delivered_at < delivery.n and around.repeats_only_redeliveries:
+        return causes.DOUBLED_WHEN_REDELIVERED, "No message that came only once was repeated.", ()
     if not (cut and delivery and around.outlived(cut, write)):
         return causes.REPEATED, "", ()
     if entry.committed_at < cut.n and delivery.n < cut.n:
+        held = any(entry.id in hold.ids and entry.acked_at < hold.n < cut.n for hold in index.of(ev.Reached))
+        if entry.confirmed_at < cut.n and not held:
+            return causes.REDONE_AT_RECONNECT, "Its ack had been confirmed before the link failed.", [cut]
         return (
             causes.REDONE_FOR_THE_ACK,
             "The link failed between its write and the answer to its ack.",

@@ -2,7 +2,7 @@
 
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.catalogue import Cause
-from conformance.checks.causes.explanation import Explanation, Surroundings, last, writes_of
+from conformance.checks.causes.explanation import Explanation, Surroundings, last, retraction, writes_of
 from conformance.history import events as ev
 from conformance.history.index import Entry
 from conformance.history.symptoms import RELIES_ON_DEAD_CONNECTION
@@ -79,7 +79,9 @@ def _retracted(around: Surroundings, stalled: ev.Stalled | None) -> Explanation 
             seen = (
                 f"{entry.id} was written and its ack confirmed, but the consumer then sent a lower position."
             )
-            return Explanation(causes.RETRACTED, seen, [last(entry.of(ev.Confirmed), undone.n), undone])
+            return Explanation(
+                retraction(entry, undone), seen, [last(entry.of(ev.Confirmed), undone.n), undone]
+            )
     return None
 
 
@@ -112,7 +114,10 @@ def _fallen_silent(around: Surroundings, end: ev.Event) -> Explanation | None:
 
 def _silent_after_a_failure(around: Surroundings, end: ev.Event, entry: Entry | None) -> Explanation | None:
     failure = last(entry.effects("failed"), end.n) if entry else None
-    if not (entry and failure and around.last_at_the_store(failure.instance, end.n) is failure):
+    # One that is still trying has always just failed.
+    if not (failure and isinstance(end, ev.Stalled) and end.t - failure.t > end.seconds / 2):
+        return None
+    if not (entry and around.last_at_the_store(failure.instance, end.n) is failure):
         return None
     if any(failure.n < each.n < end.n for each in entry.events) or not around.outlived(failure, end):
         return None
