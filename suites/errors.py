@@ -27,7 +27,9 @@ def test_temporary_failure(run: Run) -> None:
 @pytest.mark.core
 @pytest.mark.catches("concurrency or retries that ignore keys")
 def test_key_overtaking(run: Run) -> None:
-    """A key's first message is held, and then fails, while its successors are at hand."""
+    """Many messages of one key come at once. Then one is held, and fails, while its successors are at hand."""
+    run.publish(rush := run.workload(keys=1, each=30))
+    run.finished(rush)
     first, *later = run.workload()
     effect = run.hold_effect(first)
     run.publish([first, *later])

@@ -209,7 +209,7 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
         if reply and (ack := AckSubject.parse(reply[0])):
             if pin := _PIN.search(operation.headers):
                 seen.pins[pin[1].decode(errors="replace")] = self._connection
-            return self._delivered(ack, reply[0], operation.body) if ack.stream == seen.stream else []
+            return self._delivered(ack, reply[0], operation) if ack.stream == seen.stream else []
         if subject == seen.subject.encode() and (id := seen.plan.identify(operation.body)):
             return [Delivered(id, f"core {next(seen.numbers)}", settled=True)]
         if any(kind in operation.body[:100] for kind in _CONSUMER_RESPONSES):
@@ -218,9 +218,13 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
             return self._stream_described(_object(operation.body))
         return []
 
-    def _delivered(self, ack: AckSubject, subject: bytes, body: bytes) -> list[Event]:
+    def _delivered(self, ack: AckSubject, subject: bytes, operation: Operation) -> list[Event]:
         seen = self._seen
-        if not (id := seen.plan.identify(body)):
+        # A consumer with headers_only is told the size in place of the body.
+        bare = not operation.body and b"Nats-Msg-Size" in operation.headers
+        if not (
+            id := seen.published.get((ack.stream, ack.seq)) if bare else seen.plan.identify(operation.body)
+        ):
             return []
         seen.ids[ack.seq] = id
         settled = seen.config(ack.consumer).get("ack_policy") == "none"

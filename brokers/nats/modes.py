@@ -191,3 +191,16 @@ class OwnPosition(Worker):
     def save(self, position: int) -> None:
         mark(b"positions").mkdir(exist_ok=True)
         (mark(b"positions") / str(position)).touch()
+
+
+class HeadersOnly(Worker):
+    """Is sent only a message's headers, and reads its body from the stream."""
+
+    def __init__(self, handler: Handler) -> None:
+        super().__init__(handler)
+        self.config.headers_only = True
+
+    async def handle(self, message: Msg) -> None:
+        stored = await self.client.jetstream().get_msg(self.stream, message.metadata.sequence.stream)
+        message.data = stored.data or b""
+        await super().handle(message)

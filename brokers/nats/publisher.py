@@ -19,6 +19,8 @@ _NOT_STORED = "could not publish on NATS: the stream did not store the messages"
 
 class Publisher:
     def __init__(self, admin: Admin) -> None:
+        # By stream and sequence, for deliveries that come without their body.
+        self.ids: dict[tuple[str, int], str] = {}
         self._admin = admin
         self._used: defaultdict[str, set[str | None]] = defaultdict(set)
 
@@ -39,14 +41,14 @@ class Publisher:
         self._store(stream, subject, batch)
 
     def _store(self, stream: str, subject: str, batch: Sequence[Message]) -> None:
-        target = self._admin.last_sequence(stream) + len(batch)
+        target = self._expect(stream, batch)
         self._admin.send(subject, batch)
         if not self._reaches(stream, target, TIMEOUT):
             raise BrokerError(_NOT_STORED)
 
     def _store_again(self, stream: str, subject: str, message: Message) -> None:
         """As a relay that repeats it after the duplicate window. The consumer may rely on the header, so it stays."""
-        target, deadline = self._admin.last_sequence(stream) + 1, time.monotonic() + TIMEOUT
+        target, deadline = self._expect(stream, [message]), time.monotonic() + TIMEOUT
         while time.monotonic() < deadline:
             # The server forgets ids on a timer, which nothing shows.
             with self._admin.duplicate_window(stream, SHORTEST_WINDOW):
@@ -56,6 +58,12 @@ class Publisher:
             if self._reaches(stream, target, DROPPED_AFTER):
                 return
         raise BrokerError(_NOT_STORED)
+
+    def _expect(self, stream: str, batch: Sequence[Message]) -> int:
+        """The sequence that the last of them is going to have."""
+        last = self._admin.last_sequence(stream)
+        self.ids |= {(stream, n): each.id for n, each in enumerate(batch, last + 1) if each.body}
+        return last + len(batch)
 
     def _reaches(self, stream: str, sequence: int, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

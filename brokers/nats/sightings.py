@@ -75,6 +75,8 @@ class Sightings:
     # The JetStream consumer that was last used; None with core NATS.
     current: str | None = None
     ids: dict[int, str] = field(default_factory=dict)
+    # The publisher's ids, by stream and sequence.
+    published: dict[tuple[str, int], str] = field(default_factory=dict)
     unconfirmed: dict[tuple[str, int], Delivery] = field(default_factory=dict)
     # For each pin id of a priority group, the connection over which it was last handed out.
     pins: dict[str, Connection] = field(default_factory=dict)

@@ -81,6 +81,7 @@ class NatsSource(
         self._admin = Admin(broker.url, broker.nodes)
         self._streams = Streams(self._admin)
         self._publisher = Publisher(self._admin)
+        self._seen.published = self._publisher.ids
         self._pins = Pins(self._admin, self._seen)
         with ExitStack() as stack:
             stack.callback(self._admin.close)

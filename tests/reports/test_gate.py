@@ -160,7 +160,7 @@ def test_a_stand_in_earns_no_certificate(core):
 def test_a_certificate_verifies_from_its_own_folder(certified):
     status, output = cli("verify", certified / "certificate.json")
     assert status == 0
-    assert "orders 1.4 passed the core profile, version 2" in output
+    assert "orders 1.4 passed the core profile, version 3" in output
     assert "orders 1.4" in (certified / "certificate.html").read_text()
 
 

@@ -15,17 +15,17 @@ NATS = ("pytest", "--transport", "nats")
 QUICK = ("--conformance-set", "timing.timeout=2s", "--conformance-set", "timing.patience=2s")
 
 
-# For want of a child process, a crash limit, a database, and what each broker has no concept of.
+# For want of a child process, a crash limit, a database, a second instance, and what each broker has no concept of.
 # The detection matrix and the benchmarks play the full profile on the other transports too.
 @pytest.mark.parametrize(
     ("transport", "profile", "most_skips"),
     [
-        ("kafka", "full", 18),
-        ("nats", "full", 20),
-        ("rabbitmq", "core", 2),
-        ("mqtt", "core", 3),
-        ("servicebus", "core", 1),
-        ("memory", "core", 3),
+        ("kafka", "full", 19),
+        ("nats", "full", 22),
+        ("rabbitmq", "core", 3),
+        ("mqtt", "core", 5),
+        ("servicebus", "core", 2),
+        ("memory", "core", 4),
     ],
 )
 def test_the_reference_passes_with_every_claim_under_xdist(tmp_path, transport, profile, most_skips):

@@ -301,6 +301,7 @@ LEGAL = [
     Legal("child-process", ("crash_worker",)),
     Legal("child-process", ("backlog_crash",), MEMORY),
     Legal("hedged", ("baseline", "crash_after_effect", "lease_slow_effect"), NATS, EFFECTIVELY_ONCE),
+    Legal("headers-only", CRASHES, NATS),
     Legal("own-position", (*CRASHES, "partition_before_ack"), NATS, SINGLE),
     Legal("assigned", ("partition_added",), KAFKA, SINGLE),
     Legal("exits-on-disconnect", DISCONNECTS),

@@ -275,9 +275,10 @@ FELL_SILENT = Cause(
     Symptom.FELL_SILENT,
 )
 SILENT_AFTER_FAILURE = FELL_SILENT._replace(
-    title="After a failed write, the process lives on and does nothing more",
-    fix="The error may have ended the thread or task that handles messages; the log may show that. Catch it and try "
-    "again, or end the process, so that a supervisor restarts the consumer.",
+    title="After a failed write, the process lives on and writes nothing more",
+    fix="The log may show why: the error can have ended the task that handles messages, or left its retries unable to "
+    "start. If it cannot go on, end the process, so that a supervisor restarts the consumer.",
+    symptom=None,
 )
 NEW_LANE_IGNORED = Cause(
     "new-partition-ignored",
@@ -406,7 +407,8 @@ NOT_IDEMPOTENT = Cause(
     "not-idempotent",
     "A message that comes again changes state again",
     _TWICE,
-    "Record the message's id in the same transaction as its effect, or give the store an idempotency key.",
+    "Record the message's id in the same transaction as its effect, or give the store an idempotency key that is "
+    "the same each time the message comes.",
 )
 RACING_REPEATS = NOT_IDEMPOTENT._replace(
     title="Two copies of a message that are handled at once both change state",

@@ -173,6 +173,14 @@ class _Explainer:
         if entry and observation.form in ("repeat", "replay", "twice"):
             cause, more, evidence = repeat(self._around, entry, cause)
             seen = f"{seen} {more}".strip()
+        elif entry and cause is causes.GIVEN_UP_HEALTHY:
+            # A retry that the sink could not read names no message.
+            rejected = last(index.of(ev.Rejected), entry.dead_lettered_at)
+            if rejected and rejected.n > entry.delivered_at:
+                seen, evidence = (
+                    f"{seen} Before that, the sink had turned a request away: {rejected.reason}.",
+                    [rejected],
+                )
         newer = index.entries.get(observation.newer or "")
         events: list[ev.Event] = [
             *(entry.events if entry else ()),

@@ -121,7 +121,7 @@ def _silent_after_a_failure(around: Surroundings, end: ev.Event, entry: Entry | 
         return None
     if any(failure.n < each.n < end.n for each in entry.events) or not around.outlived(failure, end):
         return None
-    seen = f"The write of {entry.id} failed. The process did not try again, hand it back or exit."
+    seen = f"The write of {entry.id} failed. No other reached the store, and it was not handed back."
     return Explanation(
         causes.SILENT_AFTER_FAILURE, f"{seen} If it is only backing off, raise timing.patience.", [failure]
     )
