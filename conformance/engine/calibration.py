@@ -42,6 +42,7 @@ class Calibration:
         """With no fault and no hold. Returns how long the consumer took to start, and whether it sends acks."""
         stage = self._stage
         startup = self._start()
+        self._diagnosis.skip_early_output()
         first = self._publish(stage.feed.make(lanes := stage.source.lanes, math.ceil(FIRST_MESSAGES / lanes)))
         self._await_effects(first)
         ack_frames = stage.source.mode().acks and self._await_acks(first)

@@ -28,12 +28,10 @@ class Diagnosis:
         self._stage = stage
         self._instance = instance
         self._printed_at_start = 0
-        stage.waiter.meanwhile(self._skip_early_output)
 
-    def _skip_early_output(self) -> None:
+    def skip_early_output(self) -> None:
         """An error that it printed before the first message says nothing about that message."""
-        if not self._stage.case.index.entries:
-            self._printed_at_start = self._instance.log.length
+        self._printed_at_start = self._instance.log.length
 
     def hopeless(self) -> bool:
         """Would waiting any longer be of no use?"""

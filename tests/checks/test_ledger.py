@@ -41,6 +41,7 @@ def events_of(word, numbers):
         "cut": fault("network"),
         "freeze": fault("freeze"),
         "subscribe": [ev.Subscribed()],
+        "blank": [ev.Blank("b", "k")],
         "rest": [ev.Rested()],
         "pause": [ev.StoodStill(1)],
     }[word]
@@ -76,6 +77,7 @@ def judged(script, **traits):
         "deliver cut deliver write ack write",
         "freeze deliver1 write1 ack1 deliver write",
         "deliver write ack deliver",
+        "blank" + " deliver write exit" * 4 + " deliver write ack",
     ],
 )
 def test_a_repeat_that_has_a_permit_passes(script):

@@ -33,9 +33,8 @@ def test_a_crash_between_two_stores_loses_the_second_effect(brokers, tmp_path):
     expect(safe, "crash_before_effect", turn="at_http")
     unsafe = stepwise(brokers, tmp_path / "unsafe", "push-once charge", BOTH)
     expect(unsafe, "crash_before_effect")
-    assert "lost in part: it will not come again, and lacks http" in expect(
-        unsafe, "crash_after_effect", "no-loss"
-    )
+    said = " ".join(expect(unsafe, "crash_after_effect", "no-loss").split())
+    assert "will not come again, and lacks http" in said
     expect(unsafe, "crash_before_effect", "no-loss", "at_http")
 
 

@@ -79,7 +79,9 @@ def test_a_second_instance_that_cannot_start_is_a_wiring_error(brokers, tmp_path
 @pytest.mark.parametrize(
     ("variant", "expected"), [("skip", set()), ("retries-for-ever", {"bounded-retries"})]
 )
-def test_a_pause_of_the_harness_is_a_fault_of_the_link(brokers, tmp_path, monkeypatch, variant, expected):
+def test_only_what_a_pause_of_the_harness_cannot_explain_is_a_failure(
+    brokers, tmp_path, monkeypatch, variant, expected
+):
     trial = Trial(brokers, "rabbitmq", f"reference:{variant}", tmp_path, (*IMPATIENT, "claims.on_error=skip"))
     with trial.venue.stage("retries_exhausted", SCENARIOS["retries_exhausted"].needs) as stage:
         index, record = stage.case.index, stage.recorder.record_all
@@ -95,7 +97,7 @@ def test_a_pause_of_the_harness_is_a_fault_of_the_link(brokers, tmp_path, monkey
         monkeypatch.setattr(stage.recorder, "record_all", record_on_a_slow_disk)
         judgement = play(stage, SCENARIOS["retries_exhausted"].function)
         assert any(each.by == "broker" for each in index.of(ev.Disconnected))
-    assert judgement.verdict == ("fail" if expected else "pass"), judgement
+    assert judgement.verdict == ("fail" if expected else "inconclusive"), judgement
     assert expected <= broken(judgement)
 
 

@@ -48,33 +48,32 @@ def early_ack(
 
 def stale_ack(around: Surroundings, entry: Entry, delivery: ev.Event, ack: ev.Event) -> Explanation | None:
     """The ack came straight after the write of another message, which had been delivered before a reconnect."""
-    index, finished = around.case.index, _last_commit(around, ack)
-    if (
-        around.case.traits.acks_first
-        or not finished
-        or finished.id == entry.id
-        or ack.t - finished.t > UNPROMPTED
-    ):
-        return None
-    other = index.entries[finished.id]
-    begun = next(each for each in other.of(ev.Attempted) if each.request == finished.request)
+    index = around.case.index
     cut = last((each for each in index.of(ev.Disconnected) if each.instance == ack.instance), delivery.n)
-    # Its own ack would have shown, unless it went to this message instead.
-    if not (cut and begun.n < cut.n < finished.n and around.same_process(begun, ack)):
+    if around.case.traits.acks_first or not cut:
         return None
-    if any(each.n > finished.n and each.t <= ack.t for each in other.of(ev.Acked)):
-        return None
-    seen = (
-        f"The write of {other.id} began before the connection ended, and finished after it. The ack that followed "
-        f"settled {entry.id}, which had come over the new connection and was not written."
-    )
-    return Explanation(causes.STALE_ACK, seen, [begun, cut, delivery, finished, ack, around.death_after(ack)])
+    commits = [each for each in _commits_before(around, ack) if ack.t - each.t <= UNPROMPTED]
+    for finished in (each for each in commits if each.id != entry.id):
+        other = index.entries[finished.id]
+        begun = next(each for each in other.of(ev.Attempted) if each.request == finished.request)
+        # Each of its writes would have had an ack of its own, unless one went to this message instead.
+        writes = sum(each.id == other.id and each.n >= finished.n for each in commits)
+        acks = sum(each.n > finished.n and each.t <= ack.t for each in other.of(ev.Acked))
+        if begun.n < cut.n < finished.n and around.same_process(begun, ack) and acks < writes:
+            seen = (
+                f"The write of {other.id} began before the connection ended, and finished after it. The ack that "
+                f"followed settled {entry.id}, which had come over the new connection and was not written."
+            )
+            steps = [begun, cut, delivery, finished, ack, around.death_after(ack)]
+            return Explanation(causes.STALE_ACK, seen, steps)
+    return None
 
 
-def _last_commit(around: Surroundings, ack: ev.Event) -> ev.Effect | None:
+def _commits_before(around: Surroundings, ack: ev.Event) -> list[ev.Effect]:
+    """The latest first."""
     earlier = reversed(around.case.index.events[max(0, ack.n - MOST_IN_A_FRAME) : ack.n])
     ends = (each for each in earlier if type(each) is ev.Effect and each.instance == ack.instance)
-    return next((each for each in ends if each.outcome in ev.APPLIED), None)
+    return [each for each in ends if each.outcome in ev.APPLIED]
 
 
 def occasion(around: Surroundings, since: ev.Event, ack: ev.Event) -> ev.Fault | ev.Revoked | None:

@@ -182,6 +182,9 @@ class Faults:
     def ended(self, end: ev.Event) -> None:
         """Whoever next reads its store cannot know what it had finished. It may have exited over a fault."""
         process = self.processes[end.instance]
+        if type(end) is ev.Exited and "blank" in self._now.last:
+            # It may stop at a message with no body, which the tap cannot see come again.
+            self.strike(end, end.instance, "link")
         for account in filter(self.has_own_store, process.accounts):
             if process.shaken_at:
                 account.permits[end.instance].give_back()
