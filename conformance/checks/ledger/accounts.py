@@ -41,6 +41,8 @@ class Account:
     writes: dict[int, tuple[ev.Attempted, bool]] = field(default_factory=dict)
     # It was acknowledged before it was written, so the consumer keeps it in a store of its own, if anywhere.
     kept: bool = False
+    # How many more processes may take it from that store, each for one write.
+    rivals: int = 0
     # How often it was to be handled, by publishes and rewinds, and how often it was.
     owed: int = 0
     handled: int = 0
@@ -60,6 +62,8 @@ class Account:
 
     def take_permit(self, write: ev.Attempted | ev.Effect) -> bool:
         own = self.permits[write.instance]
+        if self.rivals and not (own.unused or own.spent or self.permits[SHARED].unused):
+            self.rivals, own.unused = self.rivals - 1, 1
         if not (source := own if own.unused else self.permits[SHARED]).unused:
             return False
         source.unused -= 1

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
-from conformance.checks.ledger.accounts import SHARED, Account
+from conformance.checks.ledger.accounts import Account
 from conformance.checks.ledger.book import Setting, enters
 from conformance.checks.ledger.model import Copy
 from conformance.history import events as ev
@@ -33,6 +33,8 @@ class Process:
     # When a write of its last failed or may have, and the messages of that batch which have been written since.
     failed_at: int = 0
     finished: set[Account] = field(default_factory=set)
+    # The messages whose failed writes it has yet to make good, and when each failed.
+    retrying: dict[Account, int] = field(default_factory=dict)
     subscribed_at: int = 0
     last_write: float = -math.inf
     killed: bool = False
@@ -96,7 +98,7 @@ class Faults:
         if fault.category in ("freeze", "membership"):
             # Another process may now take up what this one has begun, from a store that they share.
             for account in filter(self.has_own_store, self._now.unwritten):
-                account.permits[SHARED].unused += bool(account.latest)
+                account.rivals += bool(account.latest)
         self._strike_with(fault, fault)
         if fault.category in ("kill", "terminate"):
             self.processes[fault.instance].killed = True
@@ -125,6 +127,7 @@ class Faults:
         process.last_write = event.t
         if event.outcome in ("failed", "refused") or event.abandoned:
             self.strike(event, event.instance, "writes")
+            process.retrying[account] = event.n
         elif held_since is not None:
             self.strike(event, event.instance, "answers")
         if held_since is not None and event.outcome in ev.APPLIED and account.kept:
@@ -136,7 +139,11 @@ class Faults:
                 each.permits[event.instance].unused += int((event.t - held_since) / SHORTEST_TIMEOUT)
         if event.outcome == "inert":
             return
-        # The rest of a batch may commit after one of its writes has failed, and is then retried with that.
+        # The rest of a batch may commit between the failure of one write and its retry, and is retried with that.
+        if event.outcome in ev.APPLIED and not event.abandoned:
+            failed_at = process.retrying.pop(account, None)
+            if failed_at == process.failed_at and not process.retrying:
+                process.failed_at = 0
         in_the_batch = (
             account.latest and account.latest.n < process.failed_at and account not in process.finished
         )

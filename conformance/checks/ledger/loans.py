@@ -152,4 +152,4 @@ class Loans:
                 for copy in account.copies:
                     copy.move("rest")
                 account.permits.clear()
-                account.kept = False
+                account.kept, account.rivals = False, 0
