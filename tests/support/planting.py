@@ -21,12 +21,16 @@ def rewritten(case, events):
 def repeats(case, *, single=False):
     """One write too many, by the same instance, straight after a message has been written and acknowledged.
 
-    A process that has been given a message twice may write it twice. Unless `single`, it then gets two more.
+    A process that has been given a message twice may write it twice. Unless `single`, it then gets two more, and
+    a write whose answer was lost gets none, as that may be made again.
     """
     events = case.index.events
     for entry in (each for each in case.index.stored() if each.committed):
         acks = [ack for ack in entry.of(ev.Acked) if ack.n > entry.committed_at]
+        unanswered = {each.request for each in entry.of(ev.Unanswered)}
         for at in acks or entry.effects("committed")[:1]:
+            if not single and isinstance(at, ev.Effect) and at.request in unanswered:
+                continue
             stamp = {"t": at.t, "instance": at.instance}
             times = 1 if single else 1 + max(0, _deliveries_in_hand(case, entry, at))
             writes = [
