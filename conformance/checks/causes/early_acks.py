@@ -1,5 +1,7 @@
 """What set off an ack that came before its effect: a signal, a rebalance, a later message, a timer, or nothing."""
 
+from bisect import bisect
+
 from conformance.checks.causes import catalogue as causes
 from conformance.checks.causes.explanation import Explanation, Surroundings, Write, last, last_write
 from conformance.history import events as ev
@@ -49,17 +51,21 @@ def early_ack(
 def stale_ack(around: Surroundings, entry: Entry, delivery: ev.Event, ack: ev.Event) -> Explanation | None:
     """The ack came straight after the write of another message, which had been delivered before a reconnect."""
     index = around.case.index
-    cut = last((each for each in index.of(ev.Disconnected) if each.instance == ack.instance), delivery.n)
+    cuts = index.of(ev.Disconnected)
+    earlier = (cuts[at] for at in reversed(range(bisect(cuts, delivery.n, key=lambda each: each.n))))
+    cut = next((each for each in earlier if each.instance == ack.instance), None)
     if around.case.traits.acks_first or not cut:
         return None
     commits = [each for each in _commits_before(around, ack) if ack.t - each.t <= UNPROMPTED]
     for finished in (each for each in commits if each.id != entry.id):
         other = index.entries[finished.id]
         begun = next(each for each in other.of(ev.Attempted) if each.request == finished.request)
+        if not (begun.n < cut.n < finished.n and around.same_process(begun, ack)):
+            continue
         # Each of its writes would have had an ack of its own, unless one went to this message instead.
         writes = sum(each.id == other.id and each.n >= finished.n for each in commits)
         acks = sum(each.n > finished.n and each.t <= ack.t for each in other.of(ev.Acked))
-        if begun.n < cut.n < finished.n and around.same_process(begun, ack) and acks < writes:
+        if acks < writes:
             seen = (
                 f"The write of {other.id} began before the connection ended, and finished after it. The ack that "
                 f"followed settled {entry.id}, which had come over the new connection and was not written."

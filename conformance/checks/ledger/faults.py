@@ -43,6 +43,8 @@ class Process:
 class Faults:
     def __init__(self, now: Setting) -> None:
         self.processes: defaultdict[int | None, Process] = defaultdict(Process)
+        # What may lie unwritten in a store of the consumer's own, so that no fault looks through every message.
+        self.shelved: set[Account] = set()
         self._now = now
         self._held: dict[int, float] = {}
         # The answers to publishes come over the link to the broker, so any fault can lose them unseen.
@@ -97,7 +99,8 @@ class Faults:
     def begun(self, fault: ev.Fault) -> None:
         if fault.category in ("freeze", "membership"):
             # Another process may now take up what this one has begun, from a store that they share.
-            for account in filter(self.has_own_store, self._now.unwritten):
+            self.shelved &= self._now.unwritten
+            for account in filter(self.has_own_store, self.shelved):
                 account.rivals += bool(account.latest)
         self._strike_with(fault, fault)
         if fault.category in ("kill", "terminate"):

@@ -39,6 +39,7 @@ class Loans:
         permits.grant()
         account.kept = self._now.traits.acks_first or (account.kept and bool(account.handled))
         if self._faults.has_own_store(account):
+            self._faults.shelved.add(account)
             account.share_permits(event.instance)
         if self._faults.touches(account, event):
             copy.move("fault")
@@ -115,6 +116,7 @@ class Loans:
         if acked and account in self._now.unwritten and not any(copy.due for copy in account.copies[1:]):
             account.kept |= account.exposure is not None
         if account.kept:
+            self._faults.shelved.add(account)
             account.share_permits(event.instance)
             return
         self._faults.processes[event.instance].unwritten.pop(account, None)
