@@ -201,7 +201,7 @@ def _acked_before_parked(entry: Entry) -> bool:
 def bounded_retries(case: Case) -> Observations:
     claims = case.claims
     for account in (each for each in case.accounts() if each.entry.setbacks):
-        id, crashes = account.entry.id, len(account.attempts.crashes)
+        id, crashes = account.entry.id, account.attempts.crashes
         if claims.crash_limit and crashes > claims.crash_limit:
             text = f"was tried through {crashes} crashes, where crash_limit is {claims.crash_limit}"
             yield Observation("bounded-retries", id, text, "crashes")

@@ -41,7 +41,7 @@ def _met_a_hopeless_message(case: Case) -> bool:
 
 def _reached_the_crash_limit(case: Case) -> bool:
     limit = case.claims.crash_limit
-    return limit is not None and any(len(account.attempts.crashes) >= limit for account in case.accounts())
+    return limit is not None and any(account.attempts.crashes >= limit for account in case.accounts())
 
 
 def _outlasted_a_lease(case: Case) -> bool:

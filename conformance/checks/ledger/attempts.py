@@ -17,7 +17,8 @@ class Attempts:
     # Those that failed, were cut short, went unanswered or outlasted their lease.
     spent: int = 0
     # The kills that cut one short.
-    crashes: frozenset[int] = frozenset()
+    crashes: int = 0
+    last_crash: int = 0
     # The store failed it in another way than 503, so another attempt may be of no use.
     troubled: bool = False
     # The store was down while the consumer had it. A circuit breaker then does not even try.
@@ -52,4 +53,4 @@ class Attempts:
         return self._hopeless(claims) or (failed and (self.troubled or not self.healthy(claims)))
 
     def _hopeless(self, claims: Claims) -> bool:
-        return self.malformed or len(self.crashes) >= (claims.crash_limit or math.inf)
+        return self.malformed or self.crashes >= (claims.crash_limit or math.inf)

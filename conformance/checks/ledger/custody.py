@@ -96,7 +96,8 @@ class Custody:
         if end.outcome != "discarded" or (end.abandoned and self._signalled.get(end.instance, 0) < begun.n):
             attempts.fail(begun.n, troubled=bool(end.failure or outages))
         elif begun.n < (kill := self._now.last.get("kill", 0)):
-            attempts.crashes |= {kill}
+            attempts.crashes += kill != attempts.last_crash
+            attempts.last_crash = kill
         if account.exposure and account in self._now.unwritten:
             account.exposure = Exposure(account.exposure.since, (True, account.exposure.circumstances[1]))
         if end.bystander:
