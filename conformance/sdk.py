@@ -64,6 +64,7 @@ from conformance.interfaces.servers import (
     Node,
     Server,
     ServerSpec,
+    release_of,
 )
 from conformance.interfaces.transport import (
     LONGEST_AWAITED_LEASES,
@@ -156,4 +157,5 @@ __all__ = [
     "Widenable",
     "redact",
     "reference_command",
+    "release_of",
 ]

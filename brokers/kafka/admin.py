@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from kio.schema.errors import ErrorCode
 
-from conformance.brokers.kafka.client import DEADLINE_SECONDS, RETRY_SECONDS
+from conformance.brokers.kafka.client import DEADLINE_SECONDS, RETRY_SECONDS, Unsupported
 from conformance.brokers.kafka.protocol import TRANSACTION_KEY, Api
 from conformance.brokers.kafka.readiness import PROBE_NAME
 from conformance.brokers.kafka.records import Record, unpack
@@ -187,7 +188,7 @@ class Admin(ShareAdmin):
         ]
         topics = [{"name": topic, "partitions": partitions}]
         busy = (ErrorCode.unknown_member_id, ErrorCode.rebalance_in_progress)
-        reply = self.call(Api.OFFSET_COMMIT, 9, group_id=group, member_id="", topics=topics, accept=busy)
+        reply = self.call(Api.OFFSET_COMMIT, 8, group_id=group, member_id="", topics=topics, accept=busy)
         return not any(each.error_code for each in reply.topics[0].partitions)
 
     def group_ids(self) -> set[str]:
@@ -202,10 +203,13 @@ class Admin(ShareAdmin):
         # Each of these requests describes only the groups of its own protocol.
         quiet: dict[str, Any] = {"include_authorized_operations": False}
         api = Api.STREAMS_GROUP_DESCRIBE if kind == "streams" else Api.CONSUMER_GROUP_DESCRIBE
-        reply = self.call(api, 0, group_ids=[group], accept=ALREADY_GONE, **quiet)
-        if reply.groups[0].error_code:
-            reply = self.call(Api.DESCRIBE_GROUPS, 5, groups=[group], accept=ALREADY_GONE, **quiet)
-        return {member.member_id for member in reply.groups[0].members}
+        found = None
+        # A classic member can be in a group of the new protocol, on a broker that has it.
+        with suppress(Unsupported):
+            [found] = self.call(api, 0, group_ids=[group], accept=ALREADY_GONE, **quiet).groups
+        if found is None or found.error_code:
+            [found] = self.call(Api.DESCRIBE_GROUPS, 5, groups=[group], accept=ALREADY_GONE, **quiet).groups
+        return {member.member_id for member in found.members}
 
     def evict(self, member: Member) -> bool:
         """Leaves the group in the member's name. Returns whether it was still in it."""

@@ -3,7 +3,7 @@
 import select
 import socket
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import count
 from typing import Any
@@ -11,7 +11,16 @@ from typing import Any
 from kio.index import load_request_schema, load_response_schema
 from kio.schema.errors import ErrorCode
 
-from conformance.brokers.kafka.protocol import GROUP_KEY, TRANSACTION_KEY, Api, Framer, build, decode, encode
+from conformance.brokers.kafka.protocol import (
+    GROUP_KEY,
+    NEWEST_VERSION,
+    TRANSACTION_KEY,
+    Api,
+    Framer,
+    build,
+    decode,
+    encode,
+)
 from conformance.brokers.kafka.routing import Owner, owner_of
 from conformance.sdk import Address, BrokerError, Node, ProtocolError
 
@@ -31,6 +40,10 @@ class Unreachable(BrokerError):
         self.sent = sent
 
 
+class Unsupported(BrokerError):
+    """The broker does not take this request, or has its feature switched off."""
+
+
 class Client:
     def __init__(self, address: Address, nodes: Sequence[Node] = ()) -> None:
         """With the `nodes` of a cluster, each request goes to the one that has to answer it."""
@@ -42,14 +55,16 @@ class Client:
     def call(
         self, api: Api, version: int, *, accept: Collection[int] = (), at: Node | None = None, **values: Any
     ) -> Any:
-        """The reply, once it has no error outside `accept`. Asks again while Kafka says to."""
-        request = build(load_request_schema(api, version), values)
+        """The reply, once it has no error outside `accept`. Asks again while Kafka says to.
+
+        `version` is the oldest that has these fields. A broker that has dropped it is sent the oldest that it takes.
+        """
         owner = owner_of(api, values) if self.cluster else None
         deadline = time.monotonic() + DEADLINE_SECONDS
         while True:
             try:
                 address = at.address if at else self._find(owner)
-                reply = self._links[address].exchange(api, version, request)
+                reply = self._links[address].exchange(api, version, values)
             except Unreachable as error:
                 # A publish that may have arrived must not be sent again.
                 if not self.cluster or (error.sent and api is Api.PRODUCE) or time.monotonic() > deadline:
@@ -64,11 +79,16 @@ class Client:
                 if final or time.monotonic() > deadline:
                     part = (final or failed)[0]
                     detail = getattr(part, "error_message", None) or "no detail given"
-                    raise BrokerError(
+                    kind = Unsupported if _error(part) == ErrorCode.unsupported_version else BrokerError
+                    raise kind(
                         f"Kafka at {address} refused {api.name}: {_error(part).name.upper()} ({detail})"
                     )
             self._owners.clear()
             time.sleep(CLUSTER_RETRY_SECONDS if self.cluster else RETRY_SECONDS)
+
+    def offered(self) -> Mapping[int, range]:
+        """The versions of each request that the broker takes."""
+        return _versions_in(self.call(Api.API_VERSIONS, 0))
 
     def metadata(self, names: Sequence[str] | None, **values: Any) -> Any:
         """Of the brokers, and of these topics. None stands for all."""
@@ -114,22 +134,33 @@ class _Link:
         self._address = address
         self._socket: socket.socket | None = None
         self._correlation_ids = count()
+        self._offered: Mapping[int, range] = {}
 
     def close(self) -> None:
         if self._socket:
             self._socket.close()
             self._socket = None
 
-    def exchange(self, api: Api, version: int, request: Any) -> Any:
+    def exchange(self, api: Api, version: int, values: Mapping[str, Any]) -> Any:
         connection = None
         try:
             connection = self._connection()
+            # Kafka hangs up on a request that it does not know.
+            offered = self._offered.get(api, range(0))
+            version = max(version, offered.start)
+            if version not in offered or version > NEWEST_VERSION[api]:
+                raise Unsupported(
+                    f"Kafka at {self._address} takes no version of {api.name} that the harness can send"
+                )
+            request = build(load_request_schema(api, version), values)
             return round_trip(connection, api, version, request, next(self._correlation_ids))
         except (OSError, EOFError, ProtocolError) as error:
             self.close()
             raise Unreachable(
                 f"Kafka at {self._address} did not answer {api.name}: {error}", sent=bool(connection)
             ) from error
+        except Unsupported:
+            raise
         except BaseException:
             # An interrupted call must not leave its reply for the next one.
             self.close()
@@ -142,7 +173,13 @@ class _Link:
         if not self._socket:
             self._socket = socket.create_connection(self._address, DEADLINE_SECONDS)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            asked = load_request_schema(Api.API_VERSIONS, 0)()
+            self._offered = _versions_in(round_trip(self._socket, Api.API_VERSIONS, 0, asked))
         return self._socket
+
+
+def _versions_in(reply: Any) -> dict[int, range]:
+    return {each.api_key: range(each.min_version, each.max_version + 1) for each in reply.api_keys}
 
 
 def round_trip(

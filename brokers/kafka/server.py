@@ -8,6 +8,7 @@ from types import MappingProxyType
 from conformance.brokers.kafka.admin import Admin
 from conformance.brokers.kafka.readiness import coordinators_answer
 from conformance.brokers.kafka.sasl import listener_settings
+from conformance.brokers.kafka.versions import release_offering
 from conformance.sdk import LOOPBACK, Address, Broker, Image, Layout, MavenPackage, Node, ServerSpec
 
 CONFIG_FILE = "server.properties"
@@ -79,11 +80,22 @@ SMALL_FOOTPRINT = {
 class KafkaServer(ServerSpec):
     name = "kafka"
     version = "4.2.2"
-    package = MavenPackage((f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36"))
-    image = Image(f"apache/kafka:{version}", PurePosixPath("/opt/kafka"))
+    oldest_version = "3.9"
     ports = ("client", "sasl", "controller")
     schemes = ("", "kafka", "plaintext")
     usual_ports = MappingProxyType({"client": 9092})
+
+    @staticmethod
+    def release(version: str) -> tuple[MavenPackage, Image]:
+        return MavenPackage(
+            (f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36")
+        ), Image(f"apache/kafka:{version}", PurePosixPath("/opt/kafka"))
+
+    package, image = release(version)
+
+    def running_version(self, broker: Broker) -> str | None:
+        with closing(Admin(broker.address)) as admin:
+            return release_offering(admin.offered())
 
     def nodes_of(self, broker: Broker) -> tuple[Node, ...]:
         with closing(Admin(broker.address)) as admin:

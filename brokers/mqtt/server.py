@@ -1,6 +1,8 @@
 """Mosquitto with persistence."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from types import MappingProxyType
 
@@ -22,10 +24,27 @@ def await_save(broker: Broker) -> None:
 class Mosquitto(ServerSpec):
     name = "mosquitto"
     version = "2.0.20"
-    package = CondaPackage((f"mosquitto=={version}",))
-    image = Image(f"eclipse-mosquitto:{version}", PurePath("/mosquitto"), "mosquitto")
+    oldest_version = "1.6"
     schemes = ("mqtt", "tcp")
     usual_ports = MappingProxyType({"client": 1883})
+
+    @staticmethod
+    def release(version: str) -> tuple[CondaPackage, Image]:
+        return CondaPackage((f"mosquitto=={version}",)), Image(
+            f"eclipse-mosquitto:{version}", PurePath("/mosquitto"), "mosquitto"
+        )
+
+    package, image = release(version)
+
+    def running_version(self, broker: Broker) -> str | None:
+        # Another MQTT broker may refuse the topic, or have nothing there.
+        with suppress(BrokerError), connect(broker) as client:
+            client.subscribe("$SYS/broker/version")
+            client.ping()
+            for retained in client.take():
+                if said := re.fullmatch(rb"mosquitto version ([\w.+-]+)", retained.body):
+                    return said[1].decode()
+        return None
 
     def files(self, layout: Layout) -> Mapping[str, str]:
         lines = (

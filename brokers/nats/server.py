@@ -1,6 +1,7 @@
 """nats-server with JetStream on file storage."""
 
 import json
+import re
 import socket
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -14,10 +15,21 @@ CONFIG_FILE = "nats.conf"
 class NatsServer(ServerSpec):
     name = "nats"
     version = "2.15.3"
-    package = GoPackage(f"github.com/nats-io/nats-server/v2@v{version}", "nats-server")
-    image = Image(f"nats:{version}-alpine", PurePosixPath("/usr/local"))
+    oldest_version = "2.10"
     schemes = ("nats",)
     usual_ports = MappingProxyType({"client": 4222})
+
+    @staticmethod
+    def release(version: str) -> tuple[GoPackage, Image]:
+        return GoPackage(f"github.com/nats-io/nats-server/v2@v{version}", "nats-server"), Image(
+            f"nats:{version}-alpine", PurePosixPath("/usr/local")
+        )
+
+    package, image = release(version)
+
+    def running_version(self, broker: Broker) -> str | None:
+        said = re.search(rb'"version": *"([\w.+-]+)"', _greeting(broker))
+        return said[1].decode() if said else None
 
     def files(self, layout: Layout) -> Mapping[str, str]:
         return {CONFIG_FILE: json.dumps(self.settings(layout), indent=2, ensure_ascii=False)}
@@ -37,8 +49,12 @@ class NatsServer(ServerSpec):
 
     def ready(self, broker: Broker) -> bool:
         # It greets clients only after JetStream has recovered its streams.
-        with (
-            socket.create_connection(broker.address, timeout=2) as connection,
-            connection.makefile("rb") as lines,
-        ):
-            return lines.readline(65_536).startswith(b"INFO ")
+        return _greeting(broker).startswith(b"INFO ")
+
+
+def _greeting(broker: Broker) -> bytes:
+    with (
+        socket.create_connection(broker.address, timeout=2) as connection,
+        connection.makefile("rb") as lines,
+    ):
+        return lines.readline(65_536)

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from types import MappingProxyType
 
 from conformance.brokers.rabbitmq.framing import GREETING
+from conformance.brokers.rabbitmq.versions import version_at
 from conformance.sdk import LOOPBACK, Address, Broker, CondaPackage, Image, Layout, ServerSpec
 
 ACCOUNT = "conformance"
@@ -19,11 +20,21 @@ ERLANG_FLAGS = (
 class RabbitMqServer(ServerSpec):
     name = "rabbitmq"
     version = "4.2.5"
-    package = CondaPackage((f"rabbitmq-server =={version}",))
-    image = Image(f"rabbitmq:{version}-management", PurePath("/opt/rabbitmq"), "rabbitmq")
+    oldest_version = "3.13"
     ports = ("client", "management", "epmd", "distribution")
     schemes = ("amqp",)
     usual_ports = MappingProxyType({"client": 5672, "management": 15672})
+
+    @staticmethod
+    def release(version: str) -> tuple[CondaPackage, Image]:
+        return CondaPackage((f"rabbitmq-server =={version}",)), Image(
+            f"rabbitmq:{version}-management", PurePath("/opt/rabbitmq"), "rabbitmq"
+        )
+
+    package, image = release(version)
+
+    def running_version(self, broker: Broker) -> str | None:
+        return version_at(broker.address)
 
     def settings(self, layout: Layout) -> dict[str, object]:
         return {

@@ -8,6 +8,7 @@ from secrets import token_hex
 
 from conformance.brokers.runtimes import choice
 from conformance.brokers.runtimes.readiness import START_TIMEOUT
+from conformance.brokers.runtimes.versions import at_version
 from conformance.errors import BrokerError
 from conformance.interfaces.clusters import NODES, Cluster, ClusterSpec
 from conformance.interfaces.servers import LOOPBACK, Node, Server, ServerSpec
@@ -19,21 +20,31 @@ LAST_LINES = 10
 
 class Nodes(Cluster):
     def __init__(
-        self, spec: ClusterSpec, runtime: str, image: str | None, *, timeout: float = START_TIMEOUT
+        self,
+        spec: ClusterSpec,
+        runtime: str,
+        image: str | None,
+        version: str | None = None,
+        *,
+        timeout: float = START_TIMEOUT,
     ) -> None:
         self._spec = spec
         self._timeout = timeout
         with ExitStack() as resources:
+            ports, secret = [reserve_ports(spec.ports, resources) for _ in range(NODES)], token_hex(16)
+            members = [spec.node(number, ports, secret) for number in range(NODES)]
 
             def create(server: ServerSpec) -> Server:
+                # A helper may be another product.
+                if version and server.name == members[0].name:
+                    server = at_version(server, version)
                 if hasattr(server, "image"):
                     # The nodes reach each other on loopback.
                     server.image = replace(server.image, host_network=True)
                 return resources.enter_context(closing(choice.create(server, runtime, image)))
 
-            ports, secret = [reserve_ports(spec.ports, resources) for _ in range(NODES)], token_hex(16)
             self._helpers = [create(each) for each in spec.helpers(ports)]
-            self.nodes = [create(spec.node(number, ports, secret)) for number in range(NODES)]
+            self.nodes = [create(each) for each in members]
             nodes = tuple(Node(number, LOOPBACK, each) for number, each in enumerate(ports))
             self.broker = replace(self.nodes[0].broker, nodes=nodes)
             self._resources = resources.pop_all()

@@ -5,6 +5,7 @@ import socket
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from conformance.brokers.runtimes.versions import identified
 from conformance.config.schema import BrokerConfig
 from conformance.errors import BrokerError, InputError, suggest
 from conformance.interfaces.servers import Broker, InProcess, Location, ServerSpec
@@ -29,6 +30,7 @@ def attach(spec: ServerSpec | InProcess, config: BrokerConfig) -> Broker:
         socket.create_connection(broker.address, timeout=10).close()
     except OSError as error:
         raise BrokerError(f"no {spec.name} answers at {broker.address}: {error.strerror or error}") from None
+    broker = identified(spec, broker)
     nodes = spec.nodes_of(broker)
     for node in nodes:
         if not config.allow_remote and not _is_loopback(node.host):

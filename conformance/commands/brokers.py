@@ -39,8 +39,16 @@ def show(names: Sequence[str]) -> None:
 
 def clean(names: Sequence[str]) -> None:
     """With no names, also the Java, Maven and Go that were installed for them."""
-    wanted = {spec.name for spec in named(names).values()} if names else None
-    chosen = [entry for entry, name in cache.entries().items() if wanted is None or name in wanted]
+    wanted = named(names).items() if names else ()
+    chosen = [
+        entry
+        for entry, name in cache.entries().items()
+        if not names
+        or any(
+            name == spec.name and ("@" not in word or entry.name.startswith(f"{name}-{spec.version}-"))
+            for word, spec in wanted
+        )
+    ]
     for entry in chosen:
         removed = cache.remove_unless_used(entry)
         click.echo(f"removed {entry}" if removed else f"kept {entry}: a run is using it")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conformance.brokers.runtimes.versions import at_version
 from conformance.brokers.toxiproxy import ToxiproxyServer
 from conformance.errors import InputError, suggest
 from conformance.interfaces import registry
@@ -13,18 +14,16 @@ _ONLY_BY_NAME = ("mongodb", "mysql", "redis")
 
 
 def named(words: Sequence[str]) -> dict[str, ServerSpec | InProcess]:
-    """By the name of their transport. With no words, the brokers, Toxiproxy and PostgreSQL."""
+    """By the name of their transport, and any `@VERSION`. With no words, the brokers, Toxiproxy and PostgreSQL."""
     specs = [ToxiproxyServer(), *(kind.server() for kind in KINDS.values())]
     helpers = {spec.name: spec for spec in specs}
     known = {*registry.installed(), *helpers}
     names = [name.strip().lower() for word in words for name in word.split(",")]
     servers: dict[str, ServerSpec | InProcess] = {}
-    for name in names or sorted(known.difference(_ONLY_BY_NAME)):
+    for word in names or sorted(known.difference(_ONLY_BY_NAME)):
+        name, at, version = word.partition("@")
         if name not in known:
             raise InputError(f"unknown broker {name!r}; {suggest(name, known)}")
-        if name in helpers:
-            servers[name] = helpers[name]
-        else:
-            transport = registry.transport(name)
-            servers[transport.name] = transport.server
+        spec = helpers[name] if name in helpers else registry.transport(name).server
+        servers[word] = at_version(spec, version.removeprefix("v")) if at else spec
     return dict(sorted(servers.items()))

@@ -43,6 +43,13 @@ def _variable_prefix(value: object) -> object:
     return name
 
 
+def _quoted_version(value: object) -> object:
+    # As a number, 4.10 would be 4.1.
+    if not isinstance(value, str):
+        raise ValueError('should be in quotes and in full, as in "3.9.1"')
+    return value.strip().lower().removeprefix("v")
+
+
 def _text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
@@ -202,6 +209,7 @@ class ServiceConfig(Section):
 
 class BrokerConfig(Section):
     runtime: Annotated[Literal["auto", "container", "local", "external"], AnyCase] = "auto"
+    version: Annotated[str, BeforeValidator(_quoted_version)] | None = None
     image: Text | None = None
     toxiproxy_image: Text | None = None
     url: Text | None = None
@@ -222,6 +230,10 @@ class BrokerConfig(Section):
     def _url_goes_with_external(self) -> Self:
         if (self.runtime == "external") != bool(self.url):
             raise ValueError('url and runtime = "external" go together')
+        if self.version is not None and (other := "url" if self.url else self.image and "image"):
+            raise ValueError(
+                f"version does not go with {other}, whose broker has its own: remove one of them"
+            )
         return self
 
 

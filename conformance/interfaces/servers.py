@@ -1,5 +1,6 @@
 """One description of a server, from which any runtime can start it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -120,9 +121,17 @@ class Layout:
     ports: Mapping[str, int]
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    """The numbers that it begins with, to compare: (4, 3, 0) for "4.3.0-rc.1"."""
+    match = re.match(r"[0-9]{1,9}(\.[0-9]{1,9})*", version)
+    return tuple(map(int, match[0].split("."))) if match else ()
+
+
 class ServerSpec(ABC):
     name: str
     version: str
+    # With it and `release`, broker.version can choose another.
+    oldest_version: str | None = None
     # None for a server that comes with its transport, so that there is nothing to install.
     package: Package | None
     image: Image
@@ -136,6 +145,15 @@ class ServerSpec(ABC):
     # For an external server: the schemes of its URL, and where its ports usually are.
     schemes: tuple[str, ...] = ()
     usual_ports: Mapping[str, int] = {}
+
+    @staticmethod
+    def release(version: str) -> tuple[Package | None, Image | None]:
+        """`package` and `image` for that version."""
+        raise BrokerError("this server has an oldest_version, but no release(version)")
+
+    def running_version(self, broker: Broker) -> str | None:
+        """What an external server, or one in the user's image, says of itself. An `OSError` means unknown."""
+        return None
 
     def require_extra(self) -> None:  # noqa: B027 - optional
         """Raises `InputError`, with the install command, if a Python package that it needs is missing."""

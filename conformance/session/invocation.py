@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from conformance.brokers.runtimes.versions import at_version
 from conformance.config import loader
 from conformance.config.redaction import redact
 from conformance.config.schema import Config, Project
@@ -88,8 +89,17 @@ def load_project(
         project = loader.without_image(project)
     for name in project.config.transport:
         registry.options_of(project, registry.transport(name))
-    if len(transports) > 1 and (project.config.broker.url or project.config.broker.image):
+    broker = project.config.broker
+    if len(transports) > 1 and (broker.url or broker.image):
         raise InputError("broker.url and broker.image name one broker, so they go with one --transport")
+    if broker.version is not None:
+        if len(transports) > 1:
+            raise InputError("broker.version is that of one broker, so it goes with one --transport")
+        for transport in transports:
+            try:
+                at_version(transport.server_for(registry.options_of(project, transport)), broker.version)
+            except InputError as error:
+                raise InputError(f"broker.version: {error}") from None
     return project
 
 

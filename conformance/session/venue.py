@@ -9,6 +9,7 @@ from typing import NamedTuple
 from conformance.brokers.runtimes import cache, choice, external
 from conformance.brokers.runtimes.cluster import Nodes
 from conformance.brokers.runtimes.in_process_proxy import InProcessProxy
+from conformance.brokers.runtimes.versions import at_version, identified
 from conformance.brokers.toxiproxy import ToxiproxyLink, ToxiproxyServer
 from conformance.checks import needs
 from conformance.engine.stage import Servers, Stage
@@ -149,7 +150,11 @@ class Venue:
         runtime = self.broker.runtime if self._remote else self.subject.broker.runtime
         if broker is None and runtime == "external":
             broker = external.attach(spec, self.subject.broker)
-        self.broker = broker or self._start_server(self._servers, runtime).broker
+        if broker is None:
+            broker = self._start_server(self._servers, runtime).broker
+            if broker.version == self.subject.broker.image:
+                broker = identified(spec, broker)
+        self.broker = broker
         shared = reaper.scratch("conformance-shared-")
         self._servers.callback(shared.remove)
         self._shared = str(shared.path)
@@ -162,9 +167,9 @@ class Venue:
     def _new_cluster(self, stack: ExitStack) -> Server:
         assert self.subject.transport.cluster
         # The report names one runtime.
-        runtime = self.broker.runtime
+        runtime, config = self.broker.runtime, self.subject.broker
         cluster = stack.enter_context(
-            closing(Nodes(self.subject.transport.cluster, runtime, self.subject.broker.image))
+            closing(Nodes(self.subject.transport.cluster, runtime, config.image, config.version))
         )
         cluster.start()
         return cluster
@@ -191,7 +196,14 @@ class Venue:
 
     def _create_server(self, runtime: str) -> Server:
         spec = self.subject.transport.server_for(self.subject.options)
-        return choice.create(spec, runtime, self.subject.broker.image)
+        if not (version := self.subject.broker.version):
+            return choice.create(spec, runtime, self.subject.broker.image)
+        try:
+            return choice.create(at_version(spec, version), runtime)
+        except BrokerError as error:
+            raise BrokerError(
+                f"cannot get {spec.name} {version}, which broker.version names. {error}"
+            ) from error
 
     @property
     def _side_services(self) -> SideServices:

@@ -94,7 +94,8 @@ def test_the_reference_passes(transport, engine, inside):
     assert outcome.status == 0, outcome.output
     assert {outcome.verdicts[f"{transport}/{name}"] for name in FEW_SCENARIOS} == {"pass"}
     setting = outcome.report["transports"][transport]
-    assert (setting["runtime"], setting["broker_version"]) == ("container", image)
+    assert setting["runtime"] == "container"
+    assert setting["broker_version"].endswith(f" in {image}")
 
 
 @pytest.mark.parametrize("transport", ["nats", "kafka", "rabbitmq"] if EVERY_SCENARIO else ["nats"])
