@@ -14,6 +14,19 @@ class Setup(NamedTuple):
     origin: str
 
 
+class Finished(NamedTuple):
+    status: int
+    output: bytes
+    errors: str
+
+
+class Programs(Protocol):
+    """Runs a program that comes with a server, such as its client, to which the server has its usual address."""
+
+    def __call__(self, command: Sequence[str], environment: Mapping[str, str], input: bytes) -> Finished:
+        """Raises `BrokerError` if it cannot be run, or does not end."""
+
+
 class QueryError(Exception):
     """`early`: it may work once the consumer has run its migrations."""
 

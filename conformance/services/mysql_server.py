@@ -9,12 +9,19 @@ from conformance.interfaces.servers import Address, Broker, CondaPackage, Image,
 
 USER = "conformance"
 PROTOCOL_10 = b"\x0a"
+# Without these tables it knows no time zone by name, not even UTC. Its tool reads only the "fat" form of a zone's
+# file, and takes the usual one for a zone with no offset.
+_WITH_TIME_ZONES = """
+source=$1 zones=$2; shift 2
+zic -b fat -d "$zones" "$source" && { echo 'use mysql;'; mysql_tzinfo_to_sql "$zones"; } >"$zones.sql" &&
+    exec "$@" --init-file="$zones.sql"
+"""
 
 
 class MysqlServer(ServerSpec):
     name = "mysql"
     version = "9.6"
-    package = CondaPackage((f"mysql-server {version}.*",))
+    package = CondaPackage((f"mysql-server {version}.*", f"mysql-client {version}.*", "tzdata", "tzcode"))
     image = Image(f"mysql:{version}", PurePath("/usr"), "mysql")
 
     def __init__(self) -> None:
@@ -24,13 +31,15 @@ class MysqlServer(ServerSpec):
         # Its root has no password, so the machine's other users must not get in as that.
         statements = (
             f"create user '{USER}'@'%' identified by '{self._password}'",
-            f"grant all on *.* to '{USER}'@'%'",
+            f"grant all on *.* to '{USER}'@'%' with grant option",
             "alter user 'root'@'localhost' account lock",
         )
         return {"users.sql": "".join(f"{statement};\n" for statement in statements)}
 
     def prepare(self, layout: Layout) -> list[str]:
-        return _command(layout, "--initialize-insecure")
+        files = (layout.home / "share/zoneinfo/tzdata.zi", layout.config / "zones")
+        initialize = _command(layout, "--initialize-insecure")
+        return ["sh", "-c", _WITH_TIME_ZONES, "sh", *map(str, files), *initialize]
 
     def command(self, layout: Layout) -> list[str]:
         return _command(
@@ -44,6 +53,8 @@ class MysqlServer(ServerSpec):
             "--tls-version=",
             "--skip-name-resolve",
             "--max-connections=500",
+            # The outcome of a setup is kept as one value.
+            "--max-allowed-packet=1G",
         )
 
     def url(self, address: Address) -> str:

@@ -52,6 +52,7 @@ class PostgresServer(ServerSpec):
             "unix_socket_directories": "",
             "hba_file": layout.config / "hba.conf",
             "max_connections": 300,
+            "max_prepared_transactions": 300,
             "shared_buffers": "32MB",
             # The server ends by SIGKILL, which would leave these segments behind in /dev/shm.
             "dynamic_shared_memory_type": "mmap",
