@@ -49,7 +49,7 @@ def test_defect_is_caught(brokers, database, tmp_path, form):
     ("setting", "message"),
     [
         ("effect.setup=absent.sql", r"cannot read .*absent.sql \(effect.setup\)"),
-        ("effect.setup=service.py", r"effect.setup \(service.py\) failed: syntax error"),
+        ("effect.setup=service.py", r"effect.setup \(service.py\) failed in line 1: syntax error"),
         (
             "effect.query=select order_id from charge",
             'effect.query failed.*: relation "charge" does not exist',
@@ -78,7 +78,7 @@ def test_statements_are_split_outside_quotes_and_comments():
         "write",
         "resume",
         "commit and chain",
-        "other",
+        "commit prepared",
     ]
 
 
@@ -167,6 +167,24 @@ def test_write_fails_is_refused_and_commits(bench, write):
             connection.execute(INSERT, [None])
         assert connection.execute("select count(*) from charges").fetchall() == [(1,)]
     assert bench.outcomes(id) == ["failed", "refused", "committed"]
+
+
+@pytest.mark.parametrize("extended_protocol", [False, True])
+def test_a_prepared_transaction_takes_effect_at_its_commit(bench, extended_protocol):
+    id = bench.message()
+    with bench.connect() as first:
+        first.execute("begin")
+        extended(first, id)
+        first.execute(f"prepare transaction '{id}'", binary=extended_protocol)
+    assert bench.outcomes(id) == []
+    with bench.connect() as second:
+        bench.arm(Point.EFFECT, id, decision=Decision.FAIL, times=1)
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            second.execute(f"commit prepared '{id}'", binary=extended_protocol)
+        second.execute(f"commit prepared '{id}'", binary=extended_protocol)
+        with pytest.raises(psycopg.errors.UndefinedObject):
+            second.execute(f"commit prepared '{id}'", binary=extended_protocol)
+    assert bench.outcomes(id) == ["failed", "committed"]
 
 
 def test_each_failure_has_an_error_of_its_own_and_commits_nothing(bench):

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from conformance.effects.fronted import while_connected
 from conformance.effects.postgres import frames
@@ -31,6 +31,15 @@ _ERRORS = {
 _EVERYDAY_ERRORS = ("40", "55P03", "57014")
 
 
+class Contents(NamedTuple):
+    """What a transaction is about to commit. `rows` are its effects."""
+
+    transaction: str | None
+    change: Change
+    rows: Counter[str]
+    mentioned: frozenset[str]
+
+
 class Passage:
     def __init__(self, store: "Postgres", writer: Writer, port: int, commit: Commit) -> None:
         self._store = store
@@ -40,6 +49,22 @@ class Passage:
 
     async def run(self) -> Frame | None:
         """The error for the client, if it is not to commit. Raises `OSError` to drop the connection."""
+        statement, prepared = self._commit.statement, self._store.prepared
+        if statement.kind == "commit prepared":
+            contents: Contents | Frame | None = prepared.get(statement.prepared_as)
+        else:
+            contents = await self._contents()
+        if isinstance(contents, Frame):
+            return contents
+        if contents and statement.kind != "prepare":
+            return await self._through_holds(contents)
+        # Nothing can look into a prepared transaction, so its contents are kept for its commit.
+        if await self._commit.send() and statement.kind == "prepare":
+            prepared[statement.prepared_as] = contents
+        return None
+
+    async def _contents(self) -> Contents | Frame | None:
+        """None if it can have no effect, and a frame if it has failed."""
         store, backend = self._store, self._commit.backend
         reply = await backend.ask("select pg_current_xact_id_if_assigned()::text")
         if reply is None or reply.type == b"E":
@@ -52,7 +77,6 @@ class Passage:
             not (transaction or overwrites.written_unlisted(named, store.listing.rows))
             or not await store.listable()
         ):
-            await self._commit.send()
             return None
         # Deferred triggers may write effects, and deferred checks may wait for another transaction.
         if violation := await backend.ask("set constraints all immediate"):
@@ -69,13 +93,12 @@ class Passage:
         change = await store.own_change(seen, snapshot or "", self._commit.mentioned)
         overwrites.listed(change.gained)
         rows = change.gained + Counter(overwrites.written_unlisted(named, seen))
-        return await self._through_holds(transaction, change, rows)
+        return Contents(transaction, change, rows, self._commit.mentioned)
 
-    async def _through_holds(
-        self, transaction: str | None, change: Change, rows: Counter[str]
-    ) -> Frame | None:
+    async def _through_holds(self, contents: Contents) -> Frame | None:
+        transaction, change, rows, mentioned = contents
         store, writer = self._store, self._writer
-        concerned = sorted(self._commit.mentioned.union(rows))
+        concerned = sorted(mentioned.union(rows))
         write = Write(store, writer, store.listing.in_order(rows), self._port) if rows else None
         decision = await self._while_connected(store.through(Point.COMMIT, concerned, writer, self._port))
         if write and decision is Decision.PASS:
@@ -106,6 +129,8 @@ class Passage:
             finally:
                 if write:
                     write.record(outcome)
+            if outcome == "committed" and self._commit.statement.kind == "commit prepared":
+                self._store.prepared.pop(self._commit.statement.prepared_as, None)
             if outcome == "committed" and transaction:
                 self._store.tally.add(change, int(transaction))
         return outcome == "committed"

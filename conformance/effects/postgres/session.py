@@ -20,13 +20,16 @@ _STATUS_AFTER: dict[sql.Kind, bytes] = {
     "resume": IN_TRANSACTION,
     "commit and chain": IN_TRANSACTION,
     "commit": IDLE,
+    "prepare": IDLE,
     "end": IDLE,
 }
+_NO_STATEMENT = sql.Statement("other", b"")
 
 
 class Commit(NamedTuple):
     """A transaction that is about to commit. `send` makes it, and says whether it did."""
 
+    statement: sql.Statement
     backend: Backend
     mentioned: frozenset[str]
     hung_up: "asyncio.Future[None]"
@@ -34,7 +37,7 @@ class Commit(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    kind: sql.Kind = "other"
+    statement: sql.Statement = _NO_STATEMENT
     mentioned: frozenset[str] = frozenset()
 
 
@@ -93,14 +96,14 @@ class Session:
         match frame.type:
             case b"P":
                 name, text = frame.strings(2)
-                kind: sql.Kind = next((each.kind for each in sql.statements(text)), "other")
-                self._statements[name] = _Prepared(kind, frozenset(self._find(text)))
+                statement = next(sql.statements(text), _NO_STATEMENT)
+                self._statements[name] = _Prepared(statement, frozenset(self._find(text)))
             case b"B":
                 portal, name = frame.strings(2)
-                kind, mentioned = self._statements.get(name, _Prepared())
+                statement, mentioned = self._statements.get(name, _Prepared())
                 uuids = " ".join(str(UUID(bytes=raw)) for raw in _BINARY_UUID.findall(frame.body))
                 found = mentioned.union(self._find(frame.body), self._find(uuids.encode()))
-                self._portals[portal] = _Prepared(kind, found)
+                self._portals[portal] = _Prepared(statement, found)
             case b"C":
                 (self._statements if frame.body[:1] == b"S" else self._portals).pop(frame.body[1:-1], None)
             case b"d":
@@ -108,15 +111,14 @@ class Session:
 
     async def _execute(self, frame: Frame) -> None:
         backend = self._backend
-        kind, mentioned = self._portals.get(frame.strings(1)[0], _Prepared())
+        statement, mentioned = self._portals.get(frame.strings(1)[0], _Prepared())
+        kind = statement.kind
         status = _STATUS_AFTER.get(kind)
         if kind in sql.COMMITS:
             await backend.catch_up()
             wrote, self._wrote = self._wrote, False
-            if not backend.skipping and (
-                backend.status == IN_TRANSACTION or (backend.status == IDLE and wrote)
-            ):
-                if await self._commit(partial(backend.send, frame, status=status)) == "refused":
+            if not backend.skipping and (self._would_commit(statement) or (backend.status == IDLE and wrote)):
+                if await self._commit(partial(backend.send, frame, status=status), statement) == "refused":
                     # As the server would after an error of its own.
                     while (frame := await self._next()).type != b"S":
                         pass
@@ -164,13 +166,18 @@ class Session:
     async def _explicit_commit(self, part: list[sql.Statement]) -> bool:
         for statement in part:
             frame = frames.query(statement.text)
-            if self._backend.status == IN_TRANSACTION:
-                succeeded = await self._commit(partial(self._backend.send, frame, b"Z")) == "committed"
+            if self._would_commit(statement):
+                succeeded = (
+                    await self._commit(partial(self._backend.send, frame, b"Z"), statement) == "committed"
+                )
             else:
                 succeeded = await self._run(frame)
             if not succeeded:
                 return False
         return True
+
+    def _would_commit(self, statement: sql.Statement) -> bool:
+        return self._backend.status == (IDLE if statement.kind == "commit prepared" else IN_TRANSACTION)
 
     async def _part(self, part: list[sql.Statement]) -> bool:
         backend = self._backend
@@ -202,7 +209,9 @@ class Session:
             await backend.catch_up()
         return not request.error
 
-    async def _commit(self, forward: Callable[[], Request]) -> Literal["committed", "failed", "refused"]:
+    async def _commit(
+        self, forward: Callable[[], Request], statement: sql.Statement = _NO_STATEMENT
+    ) -> Literal["committed", "failed", "refused"]:
         """A commit that the server turns down has failed. One that is refused never reaches the server."""
         backend = self._backend
         committed = False
@@ -216,7 +225,7 @@ class Session:
 
         mentioned, self._mentioned = frozenset(self._mentioned), set()
         backend.withhold()
-        if refusal := await self._decide(Commit(backend, mentioned, self._hung_up, send)):
+        if refusal := await self._decide(Commit(statement, backend, mentioned, self._hung_up, send)):
             await backend.roll_back()
             backend.tell(refusal)
         backend.release()

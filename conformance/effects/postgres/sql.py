@@ -4,9 +4,20 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-# `end` rolls back or prepares; `resume` rolls back to a savepoint, or into a new transaction.
-Kind = Literal["begin", "commit", "commit and chain", "end", "resume", "write", "read", "other"]
-COMMITS = ("commit", "commit and chain")
+# `end` rolls back; `resume` rolls back to a savepoint, or into a new transaction.
+Kind = Literal[
+    "begin",
+    "commit",
+    "commit and chain",
+    "prepare",
+    "commit prepared",
+    "end",
+    "resume",
+    "write",
+    "read",
+    "other",
+]
+COMMITS = ("commit", "commit and chain", "prepare", "commit prepared")
 
 _TOKEN = re.compile(
     rb"""(?P<comment>--[^\n]*|/\*)
@@ -22,6 +33,12 @@ _LEADING_WORDS = 5
 class Statement(NamedTuple):
     kind: Kind
     text: bytes
+
+    @property
+    def prepared_as(self) -> bytes:
+        """The name that `prepare` gives its transaction, and by which `commit prepared` finds it."""
+        quoted = (token[0] for token in _TOKEN.finditer(self.text) if token[0].endswith(b"'"))
+        return next(quoted, b"").lstrip(b"eE")
 
 
 def statements(text: bytes) -> Iterator[Statement]:
@@ -58,7 +75,9 @@ def _comment_end(text: bytes, start: int) -> int:
 def _kind(words: list[bytes]) -> Kind:
     chain = b"chain" in words and b"no" not in words
     match words:
-        case [b"commit" | b"rollback", b"prepared", *_]:
+        case [b"commit", b"prepared", *_]:
+            return "commit prepared"
+        case [b"rollback", b"prepared", *_]:
             return "other"
         case [b"begin" | b"start", *_]:
             return "begin"
@@ -67,7 +86,7 @@ def _kind(words: list[bytes]) -> Kind:
         case [b"rollback" | b"abort", *_]:
             return "resume" if chain or b"to" in words else "end"
         case [b"prepare", b"transaction", *_]:
-            return "end"
+            return "prepare"
         case [b"insert" | b"update" | b"delete" | b"merge" | b"with" | b"copy", *_]:
             return "write"
         case [b"select" | b"execute" | b"call" | b"do", *_]:

@@ -11,7 +11,7 @@ import psycopg
 from conformance.effects.fronted import IDLE_POLL, Fronted
 from conformance.effects.postgres import frames
 from conformance.effects.postgres.backend import Backend
-from conformance.effects.postgres.commits import Passage
+from conformance.effects.postgres.commits import Contents, Passage
 from conformance.effects.postgres.database import Database
 from conformance.effects.postgres.session import Session
 from conformance.effects.postgres.tally import Change, Tally
@@ -27,6 +27,7 @@ class Postgres(Fronted):
         self.tally = Tally(self.listing.rows)
         # Held from sending a commit until it is in the tally, so that the tally is never read half way.
         self.turn = asyncio.Lock()
+        self.prepared: dict[bytes, Contents | None] = {}
         self._query = Query(plan)
         self._backends: dict[Backend, int] = {}
         self._polled = 0.0
