@@ -1,17 +1,47 @@
 """Side services: what a consumer needs besides its broker, such as a database or a schema registry."""
 
+import asyncio
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from conformance.errors import InputError
 from conformance.interfaces.servers import Address, Broker
+
+READ_BYTES = 256 * 1024
 
 
 class Setup(NamedTuple):
-    """`origin` names the key and the file, for a message."""
+    """One file. Bytes that are not UTF-8, as in a dump, are surrogates in `text`. `origin` names the key and file."""
 
     text: str
     origin: str
+
+    def failure(self, reason: object, line: int | None = None) -> InputError:
+        return InputError(f"{self.origin} failed{f' in line {line}' if line else ''}: {reason}")
+
+    def line_at(self, position: int) -> int:
+        return self.text.count("\n", 0, position) + 1
+
+    def require_text(self) -> None:
+        """A client would take a NUL for the end of its line, or of the file."""
+        if (position := self.text.find("\0")) >= 0:
+            raise self.failure(
+                "it holds a NUL byte, so it is not text. Save it as UTF-8", self.line_at(position)
+            )
+
+    def require_one_database(self, used: Collection[str]) -> None:
+        if len(used) > 1:
+            raise self.failure(
+                f"it uses several databases ({', '.join(sorted(used))}), but a service is one. "
+                "Give each a service of its own under [services]"
+            )
+
+
+def digest_of(setups: Sequence[Setup]) -> str:
+    each = (hashlib.sha256(setup.text.encode(errors="surrogateescape")).digest() for setup in setups)
+    return hashlib.sha256(b"".join(each)).hexdigest()[:32]
 
 
 class Finished(NamedTuple):
@@ -45,6 +75,10 @@ class Service(ABC):
     def variables(self, address: Address) -> dict[str, str]:
         """How to reach it at `address`, which may be a relay's: `url`, `host`, `port` and more."""
 
+    async def reply(self, server: asyncio.StreamReader, relay: Address) -> bytes:
+        """The next that it sends, as a client is to get it who knows it by the address of `relay`."""
+        return await server.read(READ_BYTES)
+
     def tend(self) -> str | None:
         """Called while a scenario waits, once an instance has ended. Returns what was done, if anything."""
         return None
@@ -57,8 +91,8 @@ class Database(Service):
     """Its methods block, and are called from one thread at a time."""
 
     @abstractmethod
-    def __init__(self, server: Broker, setups: Sequence[Setup]) -> None:
-        """Raises `InputError` if a setup fails, and `BrokerError` if the server does."""
+    def __init__(self, server: Broker, setups: Sequence[Setup], run: Programs | None = None) -> None:
+        """SQL setups need `run`. Raises `InputError` if a setup fails, and `BrokerError` if the server does."""
 
     @abstractmethod
     def rows(self, query: str) -> list[object]:

@@ -1,27 +1,32 @@
 """One scenario's MongoDB, which has its server to itself."""
 
+import asyncio
 import re
+import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import bson
 from bson import json_util
 from bson.errors import BSONError
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
-from conformance.errors import BrokerError, InputError
+from conformance.errors import BrokerError
 from conformance.interfaces.servers import LOOPBACK, Address, Broker
-from conformance.interfaces.services import Database, Lapsed, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, Programs, QueryError, Setup
 from conformance.services.addresses import in_parts
 from conformance.services.mongodb_server import REPLICA_SET
 
 ELECTION_SECONDS = 60
 BATCH = 100_000
 ORPHAN_POLL = 0.5
+# By a reply's opcode, where its document begins: OP_REPLY, and OP_MSG.
+_DOCUMENT_AT = {1: 36, 2013: 21}
 _OWN_DATABASES = {"admin", "config", "local"}
 _ERRORS = (PyMongoError, BSONError, ValueError, TypeError, RecursionError)
 # A collection, by its bare name or as the shell would list it.
@@ -29,7 +34,7 @@ _WHOLE_COLLECTION = re.compile(r"db\.([\w.-]+)\.find\((?:\{\s*\})?\);?|([\w.-]+)
 
 
 class ScenarioDatabase(Database):
-    def __init__(self, server: Broker, setups: Sequence[Setup]) -> None:
+    def __init__(self, server: Broker, setups: Sequence[Setup], run: Programs | None = None) -> None:
         self._server = server
         self.address = server.address
         self._tended = 0.0
@@ -50,6 +55,22 @@ class ScenarioDatabase(Database):
 
     def variables(self, address: Address) -> dict[str, str]:
         return in_parts(self._server.url_via(address))
+
+    async def reply(self, server: asyncio.StreamReader, relay: Address) -> bytes:
+        """A driver goes on to the address that the answer to its `hello` names, and so would leave the relay."""
+        message = await server.readexactly(16)
+        size, _, _, opcode = struct.unpack("<iiii", message)
+        message += await server.readexactly(size - 16)
+        start, own = _DOCUMENT_AT.get(opcode), f"{LOOPBACK}:{self.address.port}"
+        if not start or b"\x02setName\0" not in message or own.encode() not in message:
+            return message
+        end = start + int.from_bytes(message[start : start + 4], "little")
+        hello = bson.decode(message[start:end])
+        if hello.get("me") != own:
+            return message
+        hello |= {"me": str(relay), "primary": str(relay), "hosts": [str(relay)]}
+        rest = message[4:start] + bson.encode(hello) + message[end:]
+        return struct.pack("<i", 4 + len(rest)) + rest
 
     def rows(self, query: str) -> list[object]:
         try:
@@ -115,9 +136,7 @@ class ScenarioDatabase(Database):
                 if refused := self._database.command(command).get("writeErrors"):
                     raise ValueError(refused[0]["errmsg"])
         except _ERRORS as error:
-            raise InputError(
-                f"{setup.origin} failed: {error}. It should be a JSON array of commands"
-            ) from None
+            raise setup.failure(f"{error}. It should be a JSON array of commands") from None
 
 
 def _expire(collection: Collection[Any], index: Mapping[str, Any], seconds: float) -> Iterator[Lapsed]:

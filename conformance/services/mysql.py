@@ -7,16 +7,17 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pymysql
-from pymysql.constants import CLIENT, ER
+from pymysql.constants import ER
 
-from conformance.errors import BrokerError, InputError
+from conformance.errors import BrokerError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, QueryError, Setup
+from conformance.interfaces.services import Database, Programs, QueryError, Setup
 from conformance.services.addresses import with_jdbc
+from conformance.services.mysql_template import Template
 
 
 class ScenarioDatabase(Database):
-    def __init__(self, server: Broker, setups: Sequence[Setup]) -> None:
+    def __init__(self, server: Broker, setups: Sequence[Setup], run: Programs | None = None) -> None:
         self._server = server
         self._name = f"conformance_{uuid4().hex[:12]}"
         self._reader: pymysql.Connection[Any] | None = None
@@ -25,14 +26,15 @@ class ScenarioDatabase(Database):
         with ExitStack() as undo:
             undo.callback(self.close)
             try:
-                self._run(f"create database {self._name}")
+                # It may have to wait for another process's setup.
+                with self._connect(read_timeout=None) as connection, connection.cursor() as admin:
+                    if setups:
+                        assert run
+                        Template(admin, server, setups, run).copy_to(self._name)
+                    else:
+                        admin.execute(f"create database {self._name}")
             except pymysql.Error as error:
                 raise BrokerError(f"MySQL cannot make a database for the scenario: {error}") from None
-            for setup in (each for each in setups if each.text.strip()):
-                try:
-                    self._run(setup.text, self._name)
-                except pymysql.Error as error:
-                    raise InputError(f"{setup.origin} failed: {error.args[-1]}") from None
             undo.pop_all()
 
     def variables(self, address: Address) -> dict[str, str]:
@@ -57,16 +59,12 @@ class ScenarioDatabase(Database):
         with suppress(pymysql.Error):
             if self._reader:
                 self._reader.close()
-            self._run(f"set lock_wait_timeout = 5; drop database if exists {self._name}")
+            with self._connect() as connection, connection.cursor() as admin:
+                # A prepared XA transaction keeps its locks, and does not say whose it is. Its database then stays.
+                admin.execute("set lock_wait_timeout = 5, innodb_lock_wait_timeout = 1")
+                admin.execute(f"drop database if exists {self._name}")
 
-    def _run(self, statements: str, database: str | None = None) -> None:
-        connection = self._connect(database=database, client_flag=CLIENT.MULTI_STATEMENTS)
-        with connection, connection.cursor() as cursor:
-            cursor.execute(statements)
-            while cursor.nextset():
-                pass
-
-    def _connect(self, **options: Any) -> "pymysql.Connection[Any]":
+    def _connect(self, read_timeout: int | None = 40, **options: Any) -> "pymysql.Connection[Any]":
         url = urlsplit(self._server.url)
         return pymysql.Connection(
             host=self.address.host,
@@ -74,7 +72,7 @@ class ScenarioDatabase(Database):
             user=url.username,
             password=url.password or "",
             autocommit=True,
-            read_timeout=40,
+            read_timeout=read_timeout,
             ssl_disabled=True,
             **options,
         )

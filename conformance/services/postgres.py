@@ -7,18 +7,20 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 import psycopg
+from psycopg import sql
 
-from conformance.errors import BrokerError, InputError
+from conformance.errors import BrokerError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, QueryError, Setup
+from conformance.interfaces.services import Database, Programs, QueryError, Setup
 from conformance.services.addresses import with_jdbc
+from conformance.services.postgres_template import Template
 
 # A table, column, schema or function that is not there.
 _UNDEFINED = ("42P01", "42703", "3F000", "42883")
 
 
 class ScenarioDatabase(Database):
-    def __init__(self, server: Broker, setups: Sequence[Setup]) -> None:
+    def __init__(self, server: Broker, setups: Sequence[Setup], run: Programs | None = None) -> None:
         self._server = server
         self._name = f"conformance_{uuid4().hex[:12]}"
         self._reader: psycopg.Connection | None = None
@@ -27,9 +29,12 @@ class ScenarioDatabase(Database):
         with ExitStack() as undo:
             undo.callback(self.close)
             try:
-                self._administer(f"create database {self._name}")
-                for setup in setups:
-                    self._set_up(setup)
+                with psycopg.connect(**connection_to(server.url)) as admin:
+                    if setups:
+                        assert run
+                        Template(admin, server, setups, run).copy_to(self._name)
+                    else:
+                        admin.execute(f"create database {self._name}".encode())
             except psycopg.Error as error:
                 raise BrokerError(f"PostgreSQL cannot make a database for the scenario: {error}") from None
             undo.pop_all()
@@ -53,21 +58,14 @@ class ScenarioDatabase(Database):
         if self._reader:
             self._reader.close()
         # A server that has gone cannot be tidied, and the scenario has already said so.
-        with suppress(psycopg.Error):
-            self._administer(f"drop database if exists {self._name} with (force)")
-
-    def _set_up(self, setup: Setup) -> None:
-        # On a connection of its own: a dump changes the search path of the session that runs it.
-        with psycopg.connect(**connection_to(self.url(self.address))) as connection:
-            try:
-                connection.execute("set statement_timeout = '40s'")
-                connection.execute(setup.text.encode())
-            except psycopg.Error as error:
-                raise InputError(f"{setup.origin} failed: {error}") from None
-
-    def _administer(self, statement: str) -> None:
-        with psycopg.connect(**connection_to(self._server.url)) as connection:
-            connection.execute(statement.encode())
+        with suppress(psycopg.Error), psycopg.connect(**connection_to(self._server.url)) as admin:
+            # They outlive their connections, and keep the database from being dropped.
+            prepared = admin.execute("select gid from pg_prepared_xacts where database = %s", [self._name])
+            if names := prepared.fetchall():
+                with psycopg.connect(**connection_to(self.url(self.address))) as inside:
+                    for (name,) in names:
+                        inside.execute(sql.SQL("rollback prepared {}").format(name))
+            admin.execute(f"drop database if exists {self._name} with (force)".encode())
 
 
 def failed_query(error: psycopg.Error) -> QueryError:

@@ -6,27 +6,29 @@ from typing import Any
 
 from redis import Redis, RedisError, ResponseError
 
-from conformance.errors import BrokerError, InputError
+from conformance.errors import BrokerError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, Lapsed, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, Programs, QueryError, Setup
 from conformance.services.addresses import in_parts
 
 
 class ScenarioDatabase(Database):
-    def __init__(self, server: Broker, setups: Sequence[Setup]) -> None:
+    def __init__(self, server: Broker, setups: Sequence[Setup], run: Programs | None = None) -> None:
         self._server = server
         self.address = server.address
         self._client = Redis(
             *server.address, decode_responses=True, encoding_errors="replace", socket_timeout=15
         )
         for setup in setups:
+            setup.require_text()
             for number, line in enumerate(setup.text.splitlines(), 1):
                 try:
                     if line.strip() and not line.lstrip().startswith("#"):
+                        line.encode()  # The client would replace what is not UTF-8.
                         self.rows(line)
-                except QueryError as error:
+                except (QueryError, UnicodeError) as error:
                     self.close()
-                    raise InputError(f"{setup.origin} failed in line {number}: {error}") from None
+                    raise setup.failure(error, number) from None
 
     def variables(self, address: Address) -> dict[str, str]:
         return in_parts(self._server.url_via(address))

@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from conformance.brokers.runtimes import choice
+from conformance.brokers.runtimes.programs import run_beside
 from conformance.config import templates
 from conformance.config.schema import ServiceConfig
 from conformance.engine.subject import Subject
@@ -41,7 +43,8 @@ class SideServices:
         for name, (config, setups) in self._subject.services.items():
             if config.kind:
                 server = shared.get(_key(config)) or self._server(stack, config)
-                service: Service = KINDS[config.kind].load()(server, setups)
+                kind = KINDS[config.kind]
+                service: Service = kind.load()(server, setups, partial(run_beside, kind.server(), server))
             else:
                 known = {
                     "broker_url": broker.url,

@@ -54,8 +54,10 @@ def mysql_transaction(to, id):
 
 
 def mongodb_insert(to, id):
-    with pymongo.MongoClient(to["url"], retryWrites=False) as client:
-        client.get_default_database().ledger.insert_one({"order": {"id": id}})
+    """By host and port, so that the driver looks for the replica set's members."""
+    options = {"retryWrites": False, "serverSelectionTimeoutMS": 3000, "replicaSet": "conformance"}
+    with pymongo.MongoClient(to["host"], int(to["port"]), **options) as client:
+        client[to["name"]].ledger.insert_one({"order": {"id": id}})
 
 
 def mongodb_transaction(to, id):

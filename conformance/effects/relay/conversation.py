@@ -11,13 +11,14 @@ from conformance.effects.relay.dealings import Dealings, has_outcome
 from conformance.effects.relay.transaction import Transaction
 from conformance.history import events as ev
 from conformance.interfaces.holds import Decision, Point
+from conformance.interfaces.servers import Address
+from conformance.interfaces.services import READ_BYTES
 from conformance.interfaces.store import Write
 from conformance.system.sockets import reset
 
 if TYPE_CHECKING:
     from conformance.effects.relay.store import Relayed
 
-READ_BYTES = 256 * 1024
 READ_AHEAD = 256
 # An id or uuid can straddle two reads.
 OVERLAP = 40
@@ -169,7 +170,8 @@ class Conversation:
             self.waiting_since = min(self.waiting_since, store.recorder.now())
 
     async def _answer(self) -> None:
-        while data := await self._replies.read(READ_BYTES):
+        relay = Address(*self._client.get_extra_info("sockname")[:2])
+        while data := await self._store.service.reply(self._replies, relay):
             if self.about or self._landed or self._dealings.landed or self._dealings.unfinished():
                 await self._account()
             self._client.write(data)
