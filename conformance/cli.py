@@ -244,10 +244,10 @@ def verify(certificate: Path, digest: str | None) -> None:
 def digest(consumer: str | None, file: Path | None, overrides: tuple[str, ...]) -> None:
     """Print the digest of the consumer as it is now, for gate --digest."""
     from conformance.config import loader
-    from conformance.engine.identity import identify_unstarted
+    from conformance.session.identity import identify
 
     project = loader.load([Path.cwd()], file, overrides, consumer)
-    click.echo(identify_unstarted(project if consumer is None else loader.without_image(project)).digest)
+    click.echo(identify(project if consumer is None else loader.without_image(project)).digest)
 
 
 @main.command()

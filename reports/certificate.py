@@ -6,13 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from conformance.checks.results import Setting, Verdict
-from conformance.engine.identity import file_digest
 from conformance.errors import InputError
 from conformance.reports import gate, scope
 from conformance.reports.evidence import RESULTS_FILE, Evidence
 from conformance.reports.gate import Objection
 from conformance.suites import profiles
 from conformance.suites.profiles import Profile
+from conformance.system.digests import file_digest
 
 FORMAT = 3
 CERTIFICATE_FILE = "certificate.json"

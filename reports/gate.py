@@ -7,16 +7,16 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from conformance.checks import needs
-from conformance.checks.findings import findings
+from conformance.checks.findings import belongs_to, distinct, findings
 from conformance.checks.judge import judge
 from conformance.checks.results import Result, Results
 from conformance.config.schema import Claims
 from conformance.engine.advice import advice_in
-from conformance.engine.identity import file_digest
 from conformance.errors import InputError
 from conformance.reports.evidence import Evidence
 from conformance.suites.catalogue import catalogue
 from conformance.suites.profiles import Profile
+from conformance.system.digests import file_digest
 
 
 class Objection(NamedTuple):
@@ -141,6 +141,12 @@ def _disagreement(evidence: Evidence, result: Result) -> str | None:
     if result.known_properties is not None and set(judgement.broken) != set(result.broken):
         recorded = ", ".join(result.broken) or "nothing"
         return f"it is recorded as breaking {recorded}, but its history breaks {', '.join(judgement.broken)}"
-    if result.known_findings and replace(result, diagnoses=judgement.diagnoses).standing != result.standing:
-        return "its history shows another cause than the finding that is known"
+    if result.known_findings and result.standing == "known":
+        again = replace(result, diagnoses=judgement.diagnoses)
+        others = (each for each in evidence.results.results if each is not result)
+        standing = distinct([each for one in (again, *others) for each in one.diagnoses])
+        for each in again.diagnoses:
+            each.filed_under = belongs_to(each, standing)
+        if again.standing != "known":
+            return "its history shows another cause than the finding that is known"
     return None

@@ -1,6 +1,5 @@
 """Results as text."""
 
-import json
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
@@ -130,17 +129,11 @@ def stand_in_notes(run: Results) -> list[str]:
 
 
 def known_failure_notes(run: Results) -> list[str]:
-    """On entries that excuse more than they should, or perhaps nothing any longer."""
-    notes = [
-        f'warning: known_failures."{result.key}" names no property, so it would excuse a new loss too. Write it as '
-        f"{{ properties = {json.dumps(result.broken)}, why = {json.dumps(result.known_failure)} }}"
-        for result in run.results
-        if result.standing == "known" and result.known_properties is None
-    ]
+    """On entries that perhaps excuse nothing any longer."""
     failed = [result.known_failure or "" for result in run.results if result.standing == "known"]
     passed = (r.known_failure for r in run.results if r.intermittent and r.verdict == "pass")
     unseen = dict.fromkeys(why for why in passed if why and not any(why in each for each in failed))
-    return notes + [f"note: an intermittent known failure did not show in this run: {why}" for why in unseen]
+    return [f"note: an intermittent known failure did not show in this run: {why}" for why in unseen]
 
 
 def unexplained(run: Results) -> list[Result]:

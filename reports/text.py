@@ -3,11 +3,13 @@
 import re
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_RUNNER_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|#(?=#(?:vso|teamcity)?\[)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
-    """Control characters become escapes that can be seen; newlines and tabs stay."""
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Control characters become escapes that can be seen; newlines and tabs stay. No line commands a CI runner."""
+    text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _RUNNER_COMMAND.sub(r"\g<0>\\", text)
 
 
 def shortened(text: str, most: int, around: int = 0) -> str:

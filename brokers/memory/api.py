@@ -1,5 +1,6 @@
 """The queues' HTTP interface. docs/brokers.md lists the requests that consumers make."""
 
+import json
 from base64 import b64decode, b64encode
 
 from aiohttp import web
@@ -90,7 +91,8 @@ class Api:
         return web.json_response(None)
 
     async def _extend(self, request: web.Request) -> web.Response:
-        for each in await request.json():
+        # The limit is for one message, and this is a batch.
+        for each in json.loads(await request.content.read()):
             self._queue(request.match_info["queue"]).put(
                 b64decode(each["body"]), each["key"], each["headers"]
             )

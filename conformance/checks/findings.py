@@ -16,12 +16,13 @@ class _Sighting(NamedTuple):
 
 
 def findings(results: Iterable[Result]) -> list[Finding]:
-    """The gravest first, and those that are known last."""
+    """The gravest first, and those that are known last. Each diagnosis is told which one it belongs to."""
     sightings = [_Sighting(result, diagnosis) for result in results for diagnosis in result.diagnoses]
     standing = distinct([each.diagnosis for each in sightings])
     groups: dict[str, list[_Sighting]] = {name: [] for name in standing}
     for each in sightings:
-        groups[belongs_to(each.diagnosis, standing)].append(each)
+        each.diagnosis.filed_under = belongs_to(each.diagnosis, standing)
+        groups[each.diagnosis.filed_under].append(each)
     found = [_finding(name, group) for name, group in groups.items()]
     return sorted(found, key=lambda finding: (finding.known_failure is not None, _rank(finding.name)))
 

@@ -245,7 +245,7 @@ def no_phantom(case: Case) -> Observations:
             yield Observation(None, None, f"the sink rejected a request: {rejection.reason}")
         elif rejection.unknown not in blanks:
             text = "was written to the sink, but never published"
-            yield Observation("no-phantom", rejection.unknown, text, "phantom")
+            yield Observation("no-phantom", rejection.unknown.replace("\n", "\\n"), text, "phantom")
 
 
 # Gravest first: the order in which violations are shown.

@@ -55,6 +55,13 @@ class Diagnosis(Struct, kw_only=True):
     # The numbers of the few events that matter, in order.
     steps: list[int]
     advice: str | None = None
+    # The finding of the run that it belongs to, once all the run's scenarios are in.
+    filed_under: str | None = None
+
+    @property
+    def causes(self) -> list[str]:
+        """The findings that it can belong to."""
+        return [self.filed_under] if self.filed_under else [self.finding, *self.may_follow_from]
 
 
 class Finding(Struct, kw_only=True):
@@ -123,7 +130,7 @@ class Result(Judgement, kw_only=True):
     history_sha256: str | None = None
     # The reason from [known_failures], if it is listed there.
     known_failure: str | None = None
-    # The properties that its entries name. An entry that names none excuses any.
+    # The properties that its entries name. Formats 1 and 2 had entries that named none, and excused any.
     known_properties: list[str] | None = None
     # The findings that its entries name.
     known_findings: list[str] = []
@@ -168,7 +175,7 @@ class Result(Judgement, kw_only=True):
 
     def _explained(self, name: str) -> bool:
         """Do the known findings account for every violation of this property?"""
-        causes = [{each.finding, *each.may_follow_from} for each in self.diagnoses if name in each.properties]
+        causes = [set(each.causes) for each in self.diagnoses if name in each.properties]
         return bool(causes) and all(each.intersection(self.known_findings) for each in causes)
 
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from conformance.config import words
 from conformance.config.redaction import redact
-from conformance.config.schema import FORMS, Config, KnownFailure, Project
+from conformance.config.schema import FORMS, Config, KnownFailure, Project, Written
 from conformance.errors import InputError, suggest
 
 MAX_CONFIG_BYTES = 1024 * 1024
@@ -37,6 +38,7 @@ def load(
             'no consumer to test: pass --consumer "python worker.py", or set command under [consumer] '
             "in conformance.toml. --consumer reference tries a bundled one."
         )
+    words.split(config.consumer.command or "", "the consumer's command")
     return Project(config=config, folder=file.absolute().parent if file else folders[0])
 
 
@@ -64,8 +66,8 @@ def _worded(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     complaint = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "model_type":
         complaint = "should be a table"
-    # A variable's value may be a secret.
-    if isinstance(problem["input"], dict) or "env" in path:
+    # The value may be a secret.
+    if isinstance(problem["input"], dict) or not {"env", "headers", "command"}.isdisjoint(path):
         return f"{key}: {complaint}"
     return f"{key} = {problem['input']!r:.80}: {complaint}"
 
@@ -102,7 +104,7 @@ def _read(file: Path) -> Table:
             content = stream.read(MAX_CONFIG_BYTES + 1)
         if len(content) > MAX_CONFIG_BYTES:
             raise InputError(f"{file} is over the limit of 1 MiB for a config")
-        table = tomllib.loads(content.decode("utf-8-sig"))
+        table = tomllib.loads(content.decode("utf-8-sig"), parse_float=Written)
     except OSError as error:
         raise InputError(f"cannot read the config {file}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -124,7 +126,7 @@ def _spelling(table: Table, key: str) -> str:
 def _value(text: str) -> object:
     """Lists, tables and quoted text are TOML. The rest stays as typed, for its key's type to read."""
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        value = tomllib.loads(f"value = {text}", parse_float=Written)["value"]
     except tomllib.TOMLDecodeError:
         return text
     return value if isinstance(value, list | dict | str) else text

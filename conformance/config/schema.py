@@ -1,6 +1,8 @@
 """The config keys, their types and their defaults."""
 
+import json
 import re
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,19 +15,37 @@ from pydantic import (
     PositiveInt,
     Tag,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
-_UNITS = {"ms": 0.001, "s": 1.0, "": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "millisecond"), 0.001),
+    **dict.fromkeys(("s", "", "sec", "second"), 1.0),
+    **dict.fromkeys(("m", "min", "minute"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour"), 3600.0),
+    **dict.fromkeys(("d", "day"), 86400.0),
+}
+_AMOUNT = r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*"
+
+
+class Written(float):
+    """A number that remembers how it was typed: as text, 1.10 is not 1.1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 def _seconds(value: object) -> object:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h|d|)", str(value).strip().lower())
-    if not match:
-        raise ValueError('should be a duration such as "250ms" or "2s", or a number of seconds')
-    return float(match[1]) * _UNITS[match[2]]
+    text = str(value).strip().lower()
+    parts = [(float(amount), unit) for amount, unit in re.findall(_AMOUNT, text)]
+    sizes = [_UNITS.get(unit) or _UNITS.get(unit.removesuffix("s")) for _, unit in parts]
+    bare = any(not unit for _, unit in parts) and len(parts) > 1
+    if not parts or re.sub(_AMOUNT, "", text) or None in sizes or bare:
+        raise ValueError('should be a duration such as "250ms", "2s" or "5 min", or a number of seconds')
+    return sum(amount * (size or 0) for (amount, _), size in zip(parts, sizes, strict=True))
 
 
 def _lower(value: object) -> object:
@@ -51,7 +71,9 @@ def _quoted_version(value: object) -> object:
 
 
 def _text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool | int | float) else value
+    if isinstance(value, Written):
+        return value.text
+    return str(value).lower() if isinstance(value, bool | int | float | date) else value
 
 
 Duration = Annotated[
@@ -268,11 +290,7 @@ class KnownFailure(Section):
 
 
 # The tags of a key's two forms, which an error's path leaves out.
-FORMS = _AS_TEXT, _AS_TABLE, _AS_ARRAY = "(text)", "(table)", "(array)"
-KnownEntry = Annotated[
-    Annotated[Text, Tag(_AS_TEXT)] | Annotated[KnownFailure, Tag(_AS_TABLE)],
-    Discriminator(lambda value: _AS_TABLE if isinstance(value, dict | KnownFailure) else _AS_TEXT),
-]
+FORMS = _AS_TABLE, _AS_ARRAY = "(table)", "(array)"
 
 # Each source and each effect costs a run of the profile.
 MOST_TABLES = 16
@@ -297,7 +315,7 @@ class Config(Section):
     services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict, max_length=MOST_TABLES)
     broker: BrokerConfig = BrokerConfig()
     timing: Timing = Timing()
-    known_failures: dict[Annotated[str, AnyCase], KnownEntry] = Field(default_factory=dict)
+    known_failures: dict[Annotated[str, AnyCase], KnownFailure] = Field(default_factory=dict)
     transport: dict[Annotated[str, AnyCase], dict[str, Any]] = Field(default_factory=dict)
 
     @property
@@ -309,6 +327,18 @@ class Config(Section):
         if "effect" not in self.model_fields_set and all(source.produces for source in self.sources):
             return (EffectConfig(kind="topic"),)
         return self.effect if isinstance(self.effect, tuple) else (self.effect,)
+
+    @field_validator("known_failures", mode="before")
+    @classmethod
+    def _entries_are_tables(cls, entries: object) -> object:
+        for key, why in entries.items() if isinstance(entries, dict) else ():
+            if isinstance(why, str):
+                key, why = (json.dumps(each, ensure_ascii=False) for each in (key, why))
+                raise ValueError(
+                    f'a reason alone would excuse any new bug too. Write {key} = {{ properties = ["..."], '
+                    f"why = {why} }}, with the properties that a run without the entry says are broken"
+                )
+        return entries
 
     @model_validator(mode="after")
     def _sources_have_names(self) -> Self:

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from conformance.config import words
 from conformance.config.schema import ConsumerConfig, Project
 from conformance.config.templates import check, render
 from conformance.config.text_files import read_text
@@ -35,8 +35,8 @@ class Launch:
         """Raises `InputError` for a command that could never start."""
         config = project.config.consumer
         command = (config.command or "").strip()
-        name, _, variant = command.partition(":")
-        if name.lower() == "reference":
+        if is_reference(command):
+            variant = command.partition(":")[2]
             if image:
                 raise InputError(
                     "the reference consumers run as processes: unset consumer.command or consumer.image"
@@ -45,10 +45,7 @@ class Launch:
             return cls(
                 transport.reference("+".join(filter(None, [shape, variant.strip()]))), config, project.folder
             )
-        try:
-            launch = cls(shlex.split(command), config, project.folder, image)
-        except ValueError as error:
-            raise InputError(f"cannot split the consumer's command {command!r}: {error}") from None
+        launch = cls(words.split(command, "the consumer's command"), config, project.folder, image)
         if not image:
             launch._find_program()
         return launch
@@ -145,6 +142,10 @@ class Launch:
                 f"{java_options(variables)} {environment.get(JAVA_OPTIONS, '')}".strip()
             )
         return environment | own_environment.exported(variables)
+
+
+def is_reference(command: str) -> bool:
+    return command.strip().partition(":")[0].lower() == "reference"
 
 
 def why_withheld(variable: str) -> str | None:

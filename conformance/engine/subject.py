@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.config.redaction import secrets_in
+from conformance.config.known_secrets import secrets_in
 from conformance.config.schema import BrokerConfig, Claims, Project, SourceConfig, Timing
 from conformance.engine.effects import Effect, SideService, effects_of, services_of
 from conformance.engine.launch import Launch
@@ -57,7 +57,7 @@ class Subject:
             effects=effects,
             services=services_of(config, effects, folder),
             folder=folder,
-            secrets=secrets_in(config),
+            secrets=secrets_in(project),
         )
 
     @property

@@ -10,11 +10,21 @@ import msgspec
 
 from conformance.config.redaction import redact
 from conformance.errors import MachineError
-from conformance.history.events import Doubt, Evaluated, Event, Expired, Missed, Rejected, Remark, Unpromised
+from conformance.history import events as ev
+from conformance.history.events import Doubt, Event, Remark
 from conformance.history.file import Header
 from conformance.history.index import Index
 
 Recorded = TypeVar("Recorded", bound=Event)
+# The fields that quote the consumer, a store or the broker.
+_QUOTING: dict[type[Event], tuple[str, ...]] = {
+    **dict.fromkeys((Doubt, ev.Missed, ev.Revoked, ev.Skipped), ("reason",)),
+    Remark: ("text",),
+    ev.Rejected: ("reason", "unknown"),
+    ev.Expired: ("what",),
+    ev.Unpromised: ("answer",),
+    ev.Evaluated: ("failure",),
+}
 
 
 class Recorder:
@@ -52,17 +62,9 @@ class Recorder:
         with self._lock:
             now, closed = round(self.now(), 6), self._file.closed
             for event in events:
-                # These quote the consumer or the broker.
-                if type(event) is Remark:
-                    event.text = redact(event.text, self._secrets)
-                elif type(event) is Doubt or type(event) is Rejected or type(event) is Missed:
-                    event.reason = redact(event.reason, self._secrets)
-                elif type(event) is Expired:
-                    event.what = redact(event.what, self._secrets)
-                elif type(event) is Unpromised:
-                    event.answer = redact(event.answer, self._secrets)
-                elif type(event) is Evaluated and event.failure:
-                    event.failure = redact(event.failure, self._secrets)
+                for name in _QUOTING.get(type(event), ()):
+                    if text := getattr(event, name):
+                        setattr(event, name, redact(text, self._secrets))
                 if closed:
                     continue
                 event.n, event.t = len(index.events) + 1, now

@@ -13,8 +13,9 @@ import pytest
 from conformance.checks import results
 from conformance.checks.findings import findings
 from conformance.checks.rules import RULES
-from conformance.config.redaction import redact, redacted_config, secrets_in
-from conformance.engine.identity import Identity, config_files, file_digest, identify
+from conformance.config.disclosure import recorded
+from conformance.config.known_secrets import secrets_in
+from conformance.config.redaction import redact
 from conformance.errors import BrokerError, ConformanceError, MachineError
 from conformance.interfaces.servers import Broker
 from conformance.reports import folder, terminal
@@ -22,10 +23,12 @@ from conformance.reports.evidence import Evidence
 from conformance.reports.text import printable
 from conformance.session import remote
 from conformance.session.briefing import Briefing
+from conformance.session.identity import Identity, config_files, identify, started_by
 from conformance.session.invocation import Invocation, plays_scenarios
 from conformance.session.progress import Progress
 from conformance.session.scenarios import RESULT
 from conformance.session.venue import Venue
+from conformance.system.digests import file_digest
 
 
 class Controller:
@@ -64,14 +67,14 @@ class Controller:
         try:
             # At once, so that a run that is killed says so, and a folder that cannot be used costs no time.
             self._write(complete=False)
-            self._identity = identify(self._invocation.project, self._invocation.subjects.values())
+            self._identity = identify(self._invocation.project)
             databases: dict[str, Broker] = {}
             for name, venue in self._venues.items():
                 self._progress.show(f"starting {name}, and calibrating")
                 venue.prepare(databases=databases)
                 databases = venue.databases
         except (ConformanceError, OSError) as error:
-            said = redact(str(error), secrets_in(self._invocation.project.config))
+            said = redact(str(error), secrets_in(self._invocation.project))
             if (shortage := MachineError.behind(error)) or isinstance(error, BrokerError):
                 pytest.exit(printable(str(shortage or said)), pytest.ExitCode.INTERNAL_ERROR)
             if isinstance(error, OSError):
@@ -192,7 +195,7 @@ class Controller:
                 claims=invocation.subjects[name].claims.model_dump(),
                 traits=venue.traits,
                 stand_in=venue.broker.stand_in,
-                config=redacted_config(invocation.effective_config(name)),
+                config=recorded(invocation.effective_config(name), invocation.project.folder),
                 config_files=self._config_files,
                 turns=venue.turns,
             )
@@ -208,8 +211,7 @@ class Controller:
             started=self._started,
             seed=invocation.seed,
             harness_version=invocation.harness_version,
-            consumer=config.consumer.name
-            or redact(config.consumer.image or config.consumer.command or "", secrets_in(config)),
+            consumer=config.consumer.name or config.consumer.image or started_by(invocation.project),
             consumer_version=config.consumer.version,
             complete=complete,
             timing=config.timing.model_dump(),

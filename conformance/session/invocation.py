@@ -12,13 +12,12 @@ import pytest
 
 from conformance.brokers.runtimes.versions import at_version
 from conformance.config import loader
-from conformance.config.redaction import redact
 from conformance.config.schema import Config, Project
 from conformance.engine.subject import Subject
 from conformance.errors import InputError
 from conformance.interfaces import registry
 from conformance.interfaces.transport import Transport
-from conformance.session import known_failures
+from conformance.session import known_failures, typed_values
 from conformance.system.running import Image
 
 # Given to pytest as a plugin by `conformance run`, so that a failure's command can say the same.
@@ -39,20 +38,20 @@ class Invocation:
         transports = registry.transports(option.conformance_transports)
         file = option.conformance_config and here / os.path.expanduser(option.conformance_config)
         folders = [here, *([config.rootpath] if config.rootpath in here.parents else [])]
-        project = load_project(
-            folders, file or None, option.conformance_set, option.conformance_consumer, transports
-        )
+        settings = [typed_values.restored(each) for each in option.conformance_set]
+        consumer = option.conformance_consumer and typed_values.restored(option.conformance_consumer)
+        project = load_project(folders, file or None, settings, consumer, transports)
         bundled_only = config.args_source is not pytest.Config.ArgsSource.ARGS
         known_failures.check(project.config, bundled_only=bundled_only)
         if seed is None:
             seed = secrets.randbelow(10**6) if option.conformance_seed is None else option.conformance_seed
         command = ["conformance", "run"] if config.pluginmanager.has_plugin(CLI_PLUGIN) else ["pytest"]
         given = [
-            ("--consumer", option.conformance_consumer),
+            ("--consumer", consumer and typed_values.marked_command(consumer, project)),
             ("--conformance-config", option.conformance_config),
         ]
         given += [
-            *(("--conformance-set", each) for each in option.conformance_set),
+            *(("--conformance-set", each) for each in typed_values.marked_settings(settings, project)),
             ("--conformance-seed", seed),
         ]
         command += [f"{name}={value}" for name, value in given if value is not None]
@@ -65,16 +64,14 @@ class Invocation:
     def effective_config(self, transport: str) -> Config:
         """With the defaults that this transport gives, and without the options of any other."""
         subject = self.subjects[transport]
-        own = {"claims": subject.claims, "transport": {transport: subject.options.model_dump()}}
+        own = {"claims": subject.claims, "transport": {transport: subject.options}}
         config = self.project.config
         effect = config.effect if isinstance(config.effect, tuple) else config.effects[0]
         return config.model_copy(update={**own, "effect": effect})
 
     def repeat(self, transport: str, selection: list[str]) -> str:
         """The command that runs one scenario again."""
-        # Only the user's own options can hold a secret. A dummy token such as "test" would spoil the selection.
-        given = redact(shlex.join(self.command), self.subjects[transport].secrets)
-        return f"{given} {shlex.join(['--transport', transport, *selection])}"
+        return shlex.join([*self.command, "--transport", transport, *selection])
 
 
 def load_project(

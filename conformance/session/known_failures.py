@@ -16,19 +16,15 @@ def check(config: Config, *, bundled_only: bool) -> None:
     """An entry that names nothing would never be found out."""
     for key, entry in config.known_failures.items():
         where = f'known_failures."{key}"'
-        if not _why(entry).strip():
-            raise InputError(
-                f'{where} should be "TRANSPORT/SCENARIO" = {{ properties = [...], why = "..." }}'
-            )
-        if isinstance(entry, str) and "*" in key:
-            raise InputError(f'{where} has a *, so it needs {{ properties = [...], why = "..." }}')
+        if not entry.why.strip():
+            raise InputError(f'{where} needs a reason: why = "..."')
         for pattern in _patterns(key, entry):
             _check_pattern(where, pattern, bundled_only)
-        if isinstance(entry, KnownFailure) and entry.finding and entry.finding not in NAMES:
+        if entry.finding and entry.finding not in NAMES:
             raise InputError(
                 f"{where}: there is no finding {entry.finding!r}; {suggest(entry.finding, NAMES)}"
             )
-        for name in () if isinstance(entry, str) else entry.properties:
+        for name in entry.properties:
             if name not in PROPERTIES:
                 raise InputError(f"{where}: there is no property {name!r}; {suggest(name, PROPERTIES)}")
 
@@ -43,29 +39,21 @@ def mark(result: Result, config: Config) -> None:
     ]
     if not entries:
         return
-    result.known_failure = "; ".join(dict.fromkeys(map(_why, entries)))
-    tables = [entry for entry in entries if isinstance(entry, KnownFailure)]
-    if len(tables) == len(entries):
-        result.known_properties = sorted({name for table in tables for name in table.properties})
-        result.known_findings = sorted({table.finding for table in tables if table.finding})
-        result.intermittent = all(table.intermittent or table.finding for table in tables)
+    result.known_failure = "; ".join(dict.fromkeys(entry.why for entry in entries))
+    result.known_properties = sorted({name for entry in entries for name in entry.properties})
+    result.known_findings = sorted({entry.finding for entry in entries if entry.finding})
+    result.intermittent = all(entry.intermittent or entry.finding for entry in entries)
 
 
-def _why(entry: str | KnownFailure) -> str:
-    return entry if isinstance(entry, str) else entry.why
-
-
-def _patterns(key: str, entry: str | KnownFailure) -> tuple[str, ...]:
-    if isinstance(entry, str):
-        return (key,)
+def _patterns(key: str, entry: KnownFailure) -> tuple[str, ...]:
     return entry.scenarios or (("*/*",) if entry.finding and "/" not in key else (key,))
 
 
-def _concerns(entry: str | KnownFailure, result: Result) -> bool:
+def _concerns(entry: KnownFailure, result: Result) -> bool:
     """A finding says nothing about a scenario that fails for another cause."""
-    if isinstance(entry, str) or not entry.finding or result.verdict != "fail":
+    if not entry.finding or result.verdict != "fail":
         return True
-    return any(entry.finding in (each.finding, *each.may_follow_from) for each in result.diagnoses)
+    return any(entry.finding in each.causes for each in result.diagnoses)
 
 
 def _check_pattern(where: str, pattern: str, bundled_only: bool) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from conformance.engine.identity import identify
 from conformance.errors import InputError
+from conformance.session.identity import identify
 from conformance.session.invocation import Invocation
 from conformance.session.scenarios import FOLDER
 
@@ -22,7 +22,7 @@ def fingerprint(invocation: Invocation) -> dict[str, str]:
     config = msgspec.json.encode(project.config.model_dump(mode="json"), order="sorted")
     return {
         "config": sha256(config).hexdigest(),
-        "consumer": identify(project, invocation.subjects.values()).digest,
+        "consumer": identify(project).digest,
         "version of conformance": invocation.harness_version,
     }
 

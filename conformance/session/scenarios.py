@@ -14,6 +14,7 @@ import msgspec
 import pytest
 
 from conformance.checks.results import Judgement, Result
+from conformance.config.redaction import redact
 from conformance.engine.stage import Stage
 from conformance.engine.supervision import StepMissedError
 from conformance.engine.turn import without_turn
@@ -152,6 +153,7 @@ class Scenarios:
             return Judgement(verdict="skipped", reason=error.msg)
         reason = str(error) if isinstance(error, ConformanceError) else f"the scenario raised {error!r}"
         if not attempt.stage:
+            reason = redact(reason, self._invocation.subjects[attempt.transport].secrets)
             return Judgement(verdict="inconclusive", reason=reason)
         if error and not isinstance(error, NotPassedError):
             attempt.stage.doubt(reason)

@@ -1,28 +1,47 @@
 """Finds and kills all that descends from one spawned process, and nothing else."""
 
 import os
+import resource
 import signal
+import threading
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 
 import psutil
+
+from conformance.system.reaper_helper import UNUSED_LIMIT
 
 MARKER_VARIABLE = "CONFORMANCE_OWNER"
 # Only a process stuck in the kernel, such as on a dead mount, outlasts SIGKILL by this long.
 KILL_TIMEOUT = 10.0
+_marking = threading.Lock()
 
 
 class ProcessFamily:
     """A bare process id proves nothing, as ids are reused. A process belongs here if it was seen to
-    belong before, has the marker in its environment, or shares a session with or is a child of one that does.
+    belong before, has the marker in its environment or its limits, or shares a session with or is a child of one
+    that does.
     """
 
     def __init__(self, marker: str, foreign_sessions: Iterable[int] = ()) -> None:
         self.marker = marker
+        self._mark = int.from_bytes(sha256(marker.encode()).digest()[:7])
         self.known: set[psutil.Process] = set()
         # Nothing can join an existing session, so those older than the family need no closer look.
         self._foreign_sessions = frozenset(foreign_sessions)
+
+    @contextmanager
+    def marking(self) -> Iterator[None]:
+        """A process that is started meanwhile inherits the mark. To set it afterwards would be a race."""
+        with _marking, ExitStack() as undo:
+            if UNUSED_LIMIT is not None:
+                usual = resource.getrlimit(UNUSED_LIMIT)
+                with suppress(ValueError, OSError):
+                    resource.setrlimit(UNUSED_LIMIT, (self._mark, usual[1]))
+                    undo.callback(resource.setrlimit, UNUSED_LIMIT, usual)
+            yield
 
     def adopt(self, pid: int, created: float | None = None) -> None:
         with suppress(psutil.Error):
@@ -69,6 +88,8 @@ class ProcessFamily:
 
     def _is_marked(self, process: psutil.Process) -> bool:
         try:
+            if UNUSED_LIMIT is not None and process.rlimit(UNUSED_LIMIT)[0] == self._mark:
+                return True
             return self.marker in process.environ().get(MARKER_VARIABLE, "").split(":")
         except (psutil.Error, OSError):
             return False

@@ -220,15 +220,16 @@ def spawn(
     markers = ":".join(filter(None, [os.environ.get(MARKER_VARIABLE), family.marker]))
     _register_family(family)  # First, so that there is no moment at which the process is unknown.
     try:
-        leader = _Leader(
-            command,
-            env={**(os.environ if env is None else env), MARKER_VARIABLE: markers},
-            cwd=cwd,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-        )
+        with family.marking():
+            leader = _Leader(
+                command,
+                env={**(os.environ if env is None else env), MARKER_VARIABLE: markers},
+                cwd=cwd,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
     except Exception:
         _registry.unregister(family.marker)
         raise

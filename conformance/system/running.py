@@ -1,6 +1,7 @@
 """One start of the consumer or of a side service, as a process or as a container."""
 
 import errno
+import os
 import signal
 import subprocess
 from abc import ABC, abstractmethod
@@ -54,6 +55,11 @@ class Process(Running):
         folder: Path,
         what: str = "the consumer's command",
     ) -> None:
+        command = [_as_utf8(word) for word in command]
+        environment = {
+            _as_utf8(name): value if value == os.environ.get(name) else _as_utf8(value)
+            for name, value in environment.items()
+        }
         try:
             self._child = reaper.spawn(command, env=environment, cwd=folder, stdout=subprocess.PIPE)
         except OSError as error:
@@ -78,3 +84,8 @@ class Process(Running):
 
     def kill(self) -> None:
         self._child.kill()
+
+
+def _as_utf8(text: str) -> str:
+    """The config is UTF-8, and reaches a program as such whatever the locale."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))

@@ -1,60 +1,86 @@
-"""The config that results and certificates record."""
+"""Secrets stay out of what is recorded of a config, and out of logs."""
 
 import json
 
 import pytest
 
-from conformance.config.redaction import redacted_config
-from conformance.config.schema import Config
-from tests.support.commands import command
+from conformance.config.disclosure import recorded, shown_command
+from conformance.config.known_secrets import secrets_in
+from conformance.config.redaction import redact
+from conformance.config.schema import Config, Project
 
 
 @pytest.mark.parametrize(
     "table",
     [
-        {"consumer": {"env": {"DB_PASSWORD": "hunter2"}, "command": "worker --login hunter2"}},
-        {"consumer": {"env": {"DB": "postgres://app:hunter2@localhost/shop"}}},
-        {"consumer": {"env": {"DB": "Server=localhost;Password=hunter2;Database=shop"}}},
-        {"consumer": {"env": {"DB": "jdbc:postgresql://localhost/shop?password=hunter2&ssl=false"}}},
-        {"consumer": {"env": {"JAAS": 'required username="app" password="my hunter2";'}}},
-        {"broker": {"url": "Endpoint=sb://localhost;SharedAccessKeyName=root;SharedAccessKey=hunter2"}},
-        {"message": {"headers": {"Authorization": "Bearer hunter2", "X-Api-Key": "hunter2"}}},
-        {"message": {"body": '{"id": "{id}", "access_token": "hunter2"}'}},
-        {"transport": {"acme": {"password": "hunter2", "tokens": ["hunter2"]}}},
-        {"transport": {"acme": {"peers": [{"url": "acme://app:hunter2@localhost", "sasl.key": "hunter2"}]}}},
+        {"consumer": {"env": {"ANYTHING": "sesame"}, "command": "worker --login sesame -psesame x=sesame"}},
+        {"consumer": {"env": {"name": "sesame", "command": "sesame", "DB": "sesame{broker_url}"}}},
+        {"broker": {"url": "Endpoint=sb://localhost;SharedAccessKeyName=root;SharedAccessKey=sesame"}},
+        {"message": {"headers": {"Tenant": "sesame"}, "body": '{"id": "{id}", "x": "sesame"}'}},
+        {"source": [{"kind": "http", "url": "http://x/sesame", "message": {"headers": {"id": "sesame"}}}]},
+        {"effect": {"kind": "tcp", "query": "list sesame", "answer": "sesame"}},
+        {"services": {"a": {"command": "serve sesame", "env": {"A": "sesame"}, "ready": "/?sesame"}}},
+        {"transport": {"acme": {"name": "sesame", "peers": [{"url": "sesame"}], "pins": ["sesame"]}}},
     ],
 )
-def test_a_secret_is_hidden(table):
-    text = json.dumps(redacted_config(Config.model_validate(table)))
-    assert "hunter2" not in text
+def test_no_free_text_is_recorded_whatever_its_name(table, tmp_path):
+    text = json.dumps(recorded(Config.model_validate(table), tmp_path))
+    assert "sesame" not in text
     assert "***" in text
 
 
-def test_all_else_is_kept():
+def test_names_choices_numbers_and_placeholders_are_recorded(tmp_path):
     config = Config.model_validate(
         {
-            "consumer": {"pass_env": ["HOME"], "env": {"BROKER": "{broker_url}"}},
-            "message": {"body": '{"id": "{id}", "token": "{uuid}"}', "headers": {"Partition-Key": "{key}"}},
-            "effect": {"kind": "postgres", "query": "SELECT id FROM orders WHERE state = 'paid'"},
-            "known_failures": {"acme/token_expires": "a known bug"},
+            "consumer": {"pass_env": ["HOME"], "env": {"BROKER": "{broker_host}:{broker_port}"}},
+            "message": {"headers": {"Partition-Key": "{key}"}},
+            "source": {"name": "orders", "owner": "consumer", "retry": ["later"]},
+            "claims": {"on_error": "skip"},
+            "effect": {"kind": "postgres", "setup": "schema.sql"},
+            "known_failures": {"acme/token_expires": {"why": "a known bug", "properties": ["no-loss"]}},
             "transport": {"passage": {"depth": 3, "use_token": True}},
         }
     )
-    assert redacted_config(config) == config.model_dump(mode="json")
+    assert recorded(config, tmp_path) == config.model_dump(mode="json") | {"hidden": {}}
 
 
-def test_a_run_records_its_effective_config_without_secrets(tmp_path):
-    (tmp_path / "conformance.toml").write_text("""
-consumer = { command = "reference", env = { API_TOKEN = "hunter2" } }
-message.headers = { Authorization = "Bearer swordfish" }
-transport.kafka.compression = "gzip"
-""")
-    options = ("--transport=memory", "--conformance-set=source.name=orders", "-k", "baseline")
-    outcome = command(tmp_path, "conformance", "run", *options)
-    assert outcome.status == 0, outcome.output
-    config = outcome.report["transports"]["memory"]["config"]
-    assert config["source"]["name"] == "orders"
-    assert config["claims"]["scale_out"] is True
-    assert config["transport"] == {"memory": {}}
-    assert config["consumer"]["env"] == {"API_TOKEN": "***"}
-    assert config["message"]["headers"] == {"Authorization": "***"}
+def test_hidden_texts_can_still_be_compared(tmp_path):
+    one, other = (recorded(Config.model_validate({"effect": {"query": q}}), tmp_path) for q in "ab")
+    assert one["effect"] == other["effect"]
+    assert one["hidden"]["effect"] != other["hidden"]["effect"]
+
+
+def test_a_command_keeps_its_files_and_the_names_of_its_options(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/orders.py").touch()
+    command = "python -m shop.orders shop/orders.py --queue={source} --api-key"
+    assert shown_command(f"{command} 'a b'", tmp_path) == f"{command} ***"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "host=db password=sesame dbname=shop",
+        'PlainLoginModule required username="app" password="open sesame";',
+        "GET /v1/orders?api_key=sesame&page=2",
+        "HTTP_AUTHORIZATION: Basic sesame",
+        "{'Authorization': 'Bearer sesame'}",
+        r'{"msg": "{\"client_secret\": \"sesame\"}"}',
+        "postgres://app:open/sesame@db:5432/shop",
+        "redis://:sesame@cache",
+        r'"-----BEGIN PRIVATE KEY-----\nsesame\n-----END PRIVATE KEY-----\n"',
+        "mysql --password sesame",
+        "Set-Cookie: id=sesame",
+    ],
+)
+def test_the_usual_patterns_are_hidden_in_a_log(line):
+    assert "sesame" not in redact(line)
+
+
+def test_ordinary_lines_and_the_names_of_files_stay(tmp_path):
+    variables = {"ROUTING_KEY": "orders", "QUEUE": "order_events", "LEVEL": "INFO", "HOST": "127.0.0.1"}
+    config = Config.model_validate({"consumer": {"env": variables}})
+    secrets = secrets_in(Project(config=config, folder=tmp_path))
+    line = 'INFO File "orders.py", "order_events.py", "token.py:3": orders from http://127.0.0.1:80/a@b'
+    assert redact(line, secrets) == line
+    assert redact("reading order_events", secrets) == "reading <QUEUE>"

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.xdist_group("known failures")
 LIST = """
 [known_failures]
 "memory/crash_before_effect" = { properties = ["bounded-duplicates"], why = "repeats" }
-"memory/crash_repeatedly" = "acks first"
+"memory/crash_repeatedly" = { properties = ["no-loss", "key-order"], why = "acks first" }
 
 [known_failures.early-ack]
 scenarios = ["*/resume_half*", "memory/baseline"]
@@ -63,19 +63,33 @@ def test_the_gate_does_not_believe_an_edited_property(listed):
     assert "its history breaks no-loss" in failures(listed)["crash_before_effect"]
 
 
-def test_an_entry_without_a_property_still_excuses_but_warns(listed_run, listed):
-    assert "crash_repeatedly" not in failures(listed)
-    warning = 'known_failures."memory/crash_repeatedly" names no property'
-    for text in (listed_run.output, cli("gate", listed)[1], (listed / "summary.md").read_text()):
-        assert warning in text
-        assert 'properties = ["no-loss"' in text
+@pytest.mark.parametrize(
+    ("variant", "scenarios", "unexcused"),
+    [
+        ("drops-fifth", "crash_before_effect", "crash_before_effect"),
+        ("drops-fifth+ack-first", "baseline or crash_before_effect", "baseline"),
+    ],
+)
+def test_a_known_finding_does_not_excuse_another_bug(tmp_path, variant, scenarios, unexcused):
+    (tmp_path / "conformance.toml").write_text(
+        '[known_failures.early]\nfinding = "ack-before-effect"\nwhy = "auto-commit"'
+    )
+    words = (f"--consumer=reference:{variant}", "--conformance-set=timing.timeout=1s", f"-k={scenarios}")
+    outcome = run(tmp_path, *words)
+    assert outcome.status == 1, outcome.output
+    assert unexcused in failures(tmp_path / "conformance-report")
 
 
 def test_a_loss_that_the_baselines_known_failure_did_not_have_is_a_regression(listed, tmp_path):
     baseline = shutil.copytree(listed, tmp_path / "baseline")
     assert "crash_repeatedly" not in failures(listed, "--baseline", baseline)
     repeats = [{"property": "bounded-duplicates", "messages": [], "summary": ""}]
-    edit(baseline / "results.json", lambda run: result_of(run, "crash_repeatedly").update(violations=repeats))
+    edit(
+        baseline / "results.json",
+        lambda run: result_of(run, "crash_repeatedly").update(
+            violations=repeats, known_properties=["bounded-duplicates"]
+        ),
+    )
     assert "now also breaks no-loss" in failures(listed, "--baseline", baseline)["crash_repeatedly"]
 
 
@@ -107,7 +121,7 @@ def test_a_named_entry_covers_the_scenarios_that_it_lists(listed_run, listed):
         ("memory/baseline", {"why": "x", "properties": ["no-los"]}, "did you mean 'no-loss'"),
         ("memory/baselin", {"why": "x", "properties": ["no-loss"]}, "did you mean 'baseline'"),
         ("a-name", {"why": "x", "properties": ["no-loss"]}, 'should be "TRANSPORT/SCENARIO"'),
-        ("memory/*", "x", "has a *, so it needs"),
+        ("memory/baseline", "x", 'Write "memory/baseline" = { properties = ["..."], why = "x" }'),
     ],
 )
 def test_a_wrong_entry_is_named(key, entry, said):

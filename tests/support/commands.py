@@ -36,6 +36,7 @@ def environment(folder, programs=BIN, **extra):
         **inherited,
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(folder / "tmp"),
+        "XDG_STATE_HOME": str(folder / "tmp/.cache"),
         # Keeps `auto` on the local runtime, also on a machine that has Docker.
         "DOCKER_HOST": f"unix://{folder}/no-engine.sock",
         **extra,

@@ -120,6 +120,16 @@ def test_kill_finds_a_lone_orphan_with_no_environment():
     assert not alive(orphan)
 
 
+def test_kill_finds_a_daemon_that_has_left_its_session_and_its_environment(bystander):
+    script = "env -i /usr/bin/setsid /bin/sh -c 'echo $$; exec /bin/sleep 300' &"
+    child = reaper.spawn(["sh", "-c", script], stdout=subprocess.PIPE)
+    [daemon] = read_processes(child.process.stdout)
+    child.process.wait()
+    child.kill()
+    assert not alive(daemon)
+    assert bystander.poll() is None
+
+
 def test_signal_pauses_and_resumes_every_member(family):
     child, members = family
     child.signal(signal.SIGSTOP)

@@ -68,6 +68,7 @@ def diagnoses(
     if not violations:
         return []
     explainer = _Explainer(case)
+    undisturbed = not (case.index.faults() or case.index.of(ev.Exited))
     groups: dict[tuple[str, tuple[str, ...]], list[_Example]] = {}
     for observation in violations:
         explanation = explainer.explain(observation)
@@ -79,6 +80,9 @@ def diagnoses(
             *(each.name for each in explanation.may_follow_from),
             *_FOLLOWS_FROM.get(explanation.cause, ()),
         )
+        if undisturbed and not observation.newer:
+            # An early ack loses nothing until something strikes.
+            others = tuple(name for name in others if name != causes.ACK_BEFORE_EFFECT.name)
         groups.setdefault((explanation.cause.name, others), []).append(_Example(observation, explanation))
     found = [_diagnosis(case, group, others, advice) for (_, others), group in groups.items()]
     return sorted(found, key=lambda each: (bool(each.may_follow_from), causes.NAMES.index(each.finding)))
