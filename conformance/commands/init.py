@@ -59,7 +59,6 @@ _PROJECT = """\
 [consumer]
 # Started in this folder, without a shell.{build}
 command = {command}
-sources = [{sources}]
 # pass_env = ["JAVA_HOME"]                  # the rest of your environment is left out
 
 [consumer.env]
@@ -130,7 +129,7 @@ def _config(service: Service, id_path: str, project: Recognised | None, folder: 
         body = "body = '''\n" + text.replace("'''", r"\u0027" * 3) + "'''"
     return _CONFIG.format(
         transport=service.transport,
-        consumer=_consumer(project, service.transport, folder),
+        consumer=_consumer(project, service.transport),
         on_error=f'{"# " * bool(project)}on_error = "dead-letter"',
         source='# name = "orders"' if service.source is None else f"name = {_quoted(service.source)}",
         body=body,
@@ -138,14 +137,13 @@ def _config(service: Service, id_path: str, project: Recognised | None, folder: 
     )
 
 
-def _consumer(project: Recognised | None, transport: str, folder: Path) -> str:
+def _consumer(project: Recognised | None, transport: str) -> str:
     if not project:
         return _STARTER.format(command=_quoted(shlex.join([_python(), CONSUMER_FILE])))
     variables = wiring.variables(project, transport)
     return _PROJECT.format(
         build=f" Build it first: {_quoted(project.build)[1:-1]}" * bool(project.build),
         command=_quoted(shlex.join(project.command)),
-        sources=", ".join(_quoted(name) for name in project.sources if (folder / name).exists()),
         variables="\n".join(f"{name} = {_quoted(value)}" for name, value in variables.items()),
         services="".join(
             f'\n# If its effect is a write here, set kind and service to "{kind}" under [effect], with a query.\n'

@@ -37,7 +37,6 @@ class Recognised(NamedTuple):
     language: str
     build: str
     command: list[str]
-    sources: list[str]
     dependencies: str = ""
 
     @property
@@ -77,11 +76,11 @@ def _maven(folder: Path, text: str) -> Recognised:
     tool = "./mvnw" if (folder / "mvnw").is_file() else "mvn"
     if main := _main_class(folder):
         command = ["java", "-cp", "target/classes:target/dependency/*", main]
-        return Recognised("Maven", f"{tool} -q compile dependency:copy-dependencies", command, ["src"])
+        return Recognised("Maven", f"{tool} -q compile dependency:copy-dependencies", command)
     pom = ElementTree.fromstring(text)
     version = pom.findtext("{*}version") or pom.findtext("{*}parent/{*}version")
     name = pom.findtext("{*}build/{*}finalName") or f"{pom.findtext('{*}artifactId')}-{version}"
-    return Recognised("Maven", f"{tool} -q package", ["java", "-jar", f"target/{name}.jar"], ["src"])
+    return Recognised("Maven", f"{tool} -q package", ["java", "-jar", f"target/{name}.jar"])
 
 
 def _main_class(folder: Path) -> str | None:
@@ -98,16 +97,16 @@ def _gradle(folder: Path, text: str) -> Recognised:
     named = re.search(r"rootProject\.name\s*=\s*['\"]([^'\"]+)", settings)
     name = named[1] if named else folder.resolve().name
     if _SPRING not in text:
-        return Recognised("Gradle", f"{tool} installDist", [f"build/install/{name}/bin/{name}"], ["src"])
+        return Recognised("Gradle", f"{tool} installDist", [f"build/install/{name}/bin/{name}"])
     version = re.search(r"^version\s*=?\s*['\"]([^'\"]+)", text, re.MULTILINE)
     jar = f"{name}-{version[1]}" if version else name
-    return Recognised("Gradle", f"{tool} bootJar", ["java", "-jar", f"build/libs/{jar}.jar"], ["src"])
+    return Recognised("Gradle", f"{tool} bootJar", ["java", "-jar", f"build/libs/{jar}.jar"])
 
 
 def _go(folder: Path, text: str) -> Recognised:
     programs = [] if any(folder.glob("*.go")) else sorted(folder.glob("cmd/*/"), key=_likeliest)
     package = f"./{programs[0].relative_to(folder)}" if programs else "."
-    return Recognised("Go", f"go build -o bin/service {shlex.quote(package)}", ["bin/service"], [])
+    return Recognised("Go", f"go build -o bin/service {shlex.quote(package)}", ["bin/service"])
 
 
 def _node(folder: Path, text: str) -> Recognised:
@@ -122,7 +121,7 @@ def _node(folder: Path, text: str) -> Recognised:
         command = ["npm", "start"]
     else:
         command = ["node", package.get("main") or _entry(folder, "*.js") or "index.js"]
-    return Recognised("Node", build, command, ["src"])
+    return Recognised("Node", build, command)
 
 
 def _python(folder: Path, text: str) -> Recognised:
@@ -137,7 +136,7 @@ def _python(folder: Path, text: str) -> Recognised:
         command = ["python", "-m", packages[0]]
     else:
         command = ["python", _entry(folder, "*.py") or "main.py"]
-    return Recognised("Python", "", command, ["src", *packages[:1]])
+    return Recognised("Python", "", command)
 
 
 def _entry(folder: Path, pattern: str) -> str | None:

@@ -92,7 +92,9 @@ def test_an_interrupted_run_leaves_a_report_that_is_marked_incomplete(tmp_path):
     ids=["fails", "passes", "inconclusive"],
 )
 def test_a_known_failure_has_to_fail(tmp_path, consumer, setting, status):
-    (tmp_path / "conformance.toml").write_text('[known_failures]\n"nats/crash_before_effect" = "acks first"')
+    (tmp_path / "conformance.toml").write_text(
+        '[known_failures]\n"nats/crash_before_effect" = { properties = ["no-loss"], why = "acks first" }'
+    )
     words = (f"--consumer={consumer}", f"--conformance-set=timing.{setting}", "-k=crash_before_effect")
     outcome = command(tmp_path, *NATS, *words)
     assert outcome.status == status, outcome.output

@@ -1,5 +1,6 @@
 """Sorts a history's violations by their cause, and picks an example of each."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def diagnoses(
     if not violations:
         return []
     explainer = _Explainer(case)
-    undisturbed = not (case.index.faults() or case.index.of(ev.Exited))
+    settled = _settled_in_peace(case)
     groups: dict[tuple[str, tuple[str, ...]], list[_Example]] = {}
     for observation in violations:
         explanation = explainer.explain(observation)
@@ -80,12 +81,22 @@ def diagnoses(
             *(each.name for each in explanation.may_follow_from),
             *_FOLLOWS_FROM.get(explanation.cause, ()),
         )
-        if undisturbed and not observation.newer:
+        entry = case.index.entries.get(observation.id or "")
+        if entry and entry.acked_at < settled and not observation.newer:
             # An early ack loses nothing until something strikes.
             others = tuple(name for name in others if name != causes.ACK_BEFORE_EFFECT.name)
         groups.setdefault((explanation.cause.name, others), []).append(_Example(observation, explanation))
     found = [_diagnosis(case, group, others, advice) for (_, others), group in groups.items()]
     return sorted(found, key=lambda each: (bool(each.may_follow_from), causes.NAMES.index(each.finding)))
+
+
+def _settled_in_peace(case: Case) -> float:
+    """What was acknowledged before this event has had all its time, before any fault or exit."""
+    index = case.index
+    strikes = [*(fault.start for fault in index.faults()), *(each.n for each in index.of(ev.Exited))]
+    if not strikes:
+        return math.inf
+    return max((stall.n for stall in index.of(ev.Stalled) if stall.n < min(strikes)), default=0)
 
 
 def _diagnosis(
