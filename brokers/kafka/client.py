@@ -22,6 +22,7 @@ from conformance.brokers.kafka.protocol import (
     encode,
 )
 from conformance.brokers.kafka.routing import Owner, owner_of
+from conformance.brokers.kafka.versions import offered_in
 from conformance.sdk import Address, BrokerError, Node, ProtocolError
 
 DEADLINE_SECONDS = 30.0
@@ -88,7 +89,7 @@ class Client:
 
     def offered(self) -> Mapping[int, range]:
         """The versions of each request that the broker takes."""
-        return _versions_in(self.call(Api.API_VERSIONS, 0))
+        return offered_in(self.call(Api.API_VERSIONS, 0))
 
     def metadata(self, names: Sequence[str] | None, **values: Any) -> Any:
         """Of the brokers, and of these topics. None stands for all."""
@@ -174,12 +175,8 @@ class _Link:
             self._socket = socket.create_connection(self._address, DEADLINE_SECONDS)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             asked = load_request_schema(Api.API_VERSIONS, 0)()
-            self._offered = _versions_in(round_trip(self._socket, Api.API_VERSIONS, 0, asked))
+            self._offered = offered_in(round_trip(self._socket, Api.API_VERSIONS, 0, asked))
         return self._socket
-
-
-def _versions_in(reply: Any) -> dict[int, range]:
-    return {each.api_key: range(each.min_version, each.max_version + 1) for each in reply.api_keys}
 
 
 def round_trip(

@@ -25,6 +25,7 @@ from conformance.brokers.kafka.shares import Shares
 from conformance.brokers.kafka.sightings import JOIN_EPOCH, Sightings
 from conformance.brokers.kafka.traffic import Traffic
 from conformance.brokers.kafka.transactions import Transactions
+from conformance.brokers.kafka.versions import groups_lacking, offered_in, release_offering
 from conformance.sdk import (
     Codec,
     FailsPublishesBriefly,
@@ -35,6 +36,7 @@ from conformance.sdk import (
     ProtocolError,
     Refusal,
     RefusesPublishes,
+    Remark,
 )
 
 REQUEST_START = struct.Struct(">4xhhi")  # API key, version, correlation id
@@ -156,7 +158,7 @@ class KafkaCodec(Codec, RefusesPublishes, MisroutesPublishes, FailsPublishesBrie
             raise ProtocolError(f"a reply to request {correlation_id}, which was never sent")
         api, schema, on_reply, refusal = self._awaited.pop(correlation_id)
         if api == Api.API_VERSIONS:
-            return Frame(_capped(schema, frame))
+            return self._offer(schema, frame)
         if on_reply is None and api not in NAMING_BROKERS:
             return Frame(frame)
         header, reply = decode(schema, frame)
@@ -169,6 +171,20 @@ class KafkaCodec(Codec, RefusesPublishes, MisroutesPublishes, FailsPublishesBrie
             )
         data = frame if rewritten is reply else encode(header, rewritten)
         return Frame(data, on_reply(reply) if on_reply else ())
+
+    def _offer(self, schema: Any, frame: bytes) -> Frame:
+        # A broker that lacks the version asked for answers in version 0.
+        if int.from_bytes(frame[SIZE_BYTES + 4 : SIZE_BYTES + 6]) == ErrorCode.unsupported_version:
+            schema = _schemas(Api.API_VERSIONS, 0)[1]
+        header, reply = decode(schema, frame)
+        capped = cap_versions(reply)
+        data = frame if capped is reply else encode(header, capped)
+        offered = offered_in(reply)
+        # A client that wants such a group never asks for it, and may not say why.
+        if reply.error_code or self._seen.told_of_groups or not (lacking := groups_lacking(offered)):
+            return Frame(data)
+        self._seen.told_of_groups = True
+        return Frame(data, [Remark(f"Kafka {release_offering(offered)} does not offer {', '.join(lacking)}")])
 
 
 def _landmark(api: int, request: Any) -> Landmark | None:
@@ -188,12 +204,3 @@ def _schemas(api: int, version: int) -> tuple[Any, Any]:
         raise ProtocolError(
             f"a request with API key {api} and version {version}, which Kafka 4 lacks"
         ) from None
-
-
-def _capped(schema: Any, frame: bytes) -> bytes:
-    # A broker that lacks the version asked for answers in version 0.
-    if int.from_bytes(frame[SIZE_BYTES + 4 : SIZE_BYTES + 6]) == ErrorCode.unsupported_version:
-        schema = _schemas(Api.API_VERSIONS, 0)[1]
-    header, reply = decode(schema, frame)
-    capped = cap_versions(reply)
-    return frame if capped is reply else encode(header, capped)

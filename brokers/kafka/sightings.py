@@ -154,6 +154,7 @@ class Sightings:
     member: Member | None = None
     commits: bool = False
     library: str = ""
+    told_of_groups: bool = False
     edges: set[str] = field(default_factory=set)
     # A start has begun past the beginning of a partition on which nothing was committed.
     skipped_ahead: bool = False

@@ -83,7 +83,8 @@ class Channel:
                 self._gets.append(method)
                 return self._elsewhere(method.queue)
             case Basic.Recover() | Basic.RecoverAsync():
-                return self._apply([Settlement(each, "", True) for each in self._covered(0, multiple=True)])
+                covered = self._covered(0, multiple=True)
+                return self._apply([Settlement(each, "basic.recover", True) for each in covered])
             case Basic.Publish():
                 return self._publish(method, body)
             case Control.Flow():
@@ -152,6 +153,7 @@ class Channel:
             return False
         self.reads_source = True
         self._seen.usage = Usage(request.NAME.lower(), not request.no_ack, self._heartbeat)
+        self._seen.timeout = (getattr(request, "arguments", None) or {}).get("x-consumer-timeout")
         return True
 
     def _deliver(self, request: Any, method: Any, body: bytes) -> list[Event]:
@@ -166,6 +168,8 @@ class Channel:
             self._lent.add(delivery.ref)
         if delivery.id is None:
             return []
+        if method.redelivered:
+            self._seen.returns[delivery.id] += 1
         return [Delivered(delivery.id, delivery.ref, bool(method.redelivered), bool(request.no_ack))]
 
     def _answer(self, method: Any) -> list[Event]:
@@ -195,6 +199,8 @@ class Channel:
             if requeue:
                 self._lent.discard(delivery.ref)
                 self._seen.requeue(delivery.ref)
+                if delivery.id and not how.startswith("basic.reject"):
+                    self._seen.nacks[delivery.id] += 1
             else:
                 self._unfenced.append(delivery)
             if id := delivery.id:

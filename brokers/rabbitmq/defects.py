@@ -216,7 +216,9 @@ class ShortDeadline(Transient):
     """Replaces its queue with one that allows two seconds for an ack. Wrong where long_effects is claimed."""
 
     def declare(self, channel: Any) -> None:
-        channel.queue_declare(self.source, durable=True, arguments={"x-consumer-timeout": 2000})
+        # Since RabbitMQ 4.3, only a quorum queue has such a timeout.
+        arguments = {"x-queue-type": "quorum", "x-consumer-timeout": 2000}
+        channel.queue_declare(self.source, durable=True, arguments=arguments)
 
 
 class NoHeartbeat(Worker):

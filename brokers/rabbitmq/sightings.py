@@ -27,6 +27,7 @@ class Sightings:
     `changes`: grows whenever a message moves between the queue and a consumer.
     `others`: the other queues that the consumer has asked to read, and `not_found` those that were not there.
     `copied_deaths`: the ids that the consumer has published with an `x-death` header of its own copying.
+    `returns`: for each id, its redeliveries, and `nacks` how often it was handed back by basic.nack or basic.recover.
     """
 
     queue: str
@@ -40,6 +41,10 @@ class Sightings:
     others: set[str] = field(default_factory=set)
     not_found: set[str] = field(default_factory=set)
     copied_deaths: set[str] = field(default_factory=set)
+    returns: Counter[str] = field(default_factory=Counter)
+    nacks: Counter[str] = field(default_factory=Counter)
+    # The x-consumer-timeout of its latest subscription.
+    timeout: object = None
     usage: Usage = field(default_factory=Usage)
     library: str = ""
     classic_output: bool = False
@@ -51,6 +56,10 @@ class Sightings:
     connections: set[int] = field(default_factory=set)
     numbers: "count[int]" = field(default_factory=lambda: count(1))
     lock: threading.Condition = field(default_factory=threading.Condition)
+
+    def retries_by_nack(self) -> bool:
+        """And by nothing else. One other return of a message may be the harness's doing."""
+        return bool(self.nacks) and max((self.returns - self.nacks).values(), default=0) < 2
 
     def lend(self, ref: str) -> None:
         self.in_hand.add(ref)

@@ -14,6 +14,7 @@ from conformance.brokers.rabbitmq.leaders import Leaders
 from conformance.brokers.rabbitmq.management import Management
 from conformance.brokers.rabbitmq.sightings import Sightings
 from conformance.brokers.rabbitmq.topology import Topology
+from conformance.brokers.rabbitmq.versions import behaviour_at
 from conformance.sdk import (
     Address,
     AnyCase,
@@ -49,6 +50,8 @@ HEARTBEATS_TO_LAPSE = 3
 HEARTBEATS_TO_NOTICE = 2
 # Nothing on the wire shows when the broker has finished requeueing what a closed channel held.
 REQUEUE = 0.5
+# Headers of the broker's own, which name no cause.
+COUNTERS = {"x-delivery-count", "x-acquired-count"}
 
 
 class RabbitMqOptions(Options):
@@ -76,7 +79,10 @@ class RabbitMqSource(
         self._admin = Admin(
             *[self._broker.url_via(node.address) for node in broker.nodes] or [self._broker.url]
         )
-        self._topology = Topology(plan, self._type, self._seen, self._admin, self._management)
+        self._behaviour = behaviour_at(broker)
+        self._topology = Topology(
+            plan, self._type, self._seen, self._admin, self._management, self._behaviour
+        )
         with ExitStack() as stack:
             self._management.create_vhost(plan.name)
             stack.callback(self._delete_vhost)
@@ -192,9 +198,7 @@ class RabbitMqSource(
         if not self._published:
             return []
         return [
-            DeadLetter(
-                each.body, bool(each.headers.keys() - {"x-delivery-count"}), self._topology.saved(each)
-            )
+            DeadLetter(each.body, bool(each.headers.keys() - COUNTERS), self._topology.saved(each))
             for each in self._admin.take(self._seen.dead_letter)
         ]
 
@@ -215,7 +219,7 @@ class RabbitMqSource(
     def watch(self) -> None:
         self._control = f"{self._plan.name}.control"
         # Each look at it counts as a delivery.
-        unlimited = {"x-delivery-limit": -1} if self._type == "quorum" else {}
+        unlimited = self._behaviour.unlimited(self._type)
         self._admin.declare(self._control, {"x-queue-type": self._type, **unlimited})
 
     def forgotten(self) -> Forgotten:

@@ -5,6 +5,7 @@ from conformance.brokers.rabbitmq.limits import of_queue
 from conformance.brokers.rabbitmq.management import Management, Queue
 from conformance.brokers.rabbitmq.routes import Binding, reached
 from conformance.brokers.rabbitmq.sightings import Sightings
+from conformance.brokers.rabbitmq.versions import Behaviour
 from conformance.sdk import Limit, Plan
 
 _DEAD_LETTER_EXCHANGE = "x-dead-letter-exchange"
@@ -15,7 +16,13 @@ class Topology:
     """`known`: the source has been declared or read back, and not deleted since."""
 
     def __init__(
-        self, plan: Plan, queue_type: str, seen: Sightings, admin: Admin, management: Management
+        self,
+        plan: Plan,
+        queue_type: str,
+        seen: Sightings,
+        admin: Admin,
+        management: Management,
+        behaviour: Behaviour,
     ) -> None:
         self.known = False
         self.label = "a queue of the consumer's own"
@@ -24,6 +31,7 @@ class Topology:
         self._seen = seen
         self._admin = admin
         self._management = management
+        self._behaviour = behaviour
 
     def declare(self) -> None:
         seen = self._seen
@@ -70,7 +78,8 @@ class Topology:
         # Without this, a dead letter keeps the routing key of its producer, which the harness does not know.
         key = source.arguments.get("x-dead-letter-routing-key")
         routed = exchange is not None and self._management.leads_somewhere(vhost, exchange, key)
-        return list(of_queue(source, dead_letters=routed, subscribed=seen.usage.method == "basic.consume"))
+        with seen.lock:
+            return list(of_queue(source, self._behaviour, seen, dead_letters=routed))
 
     def saved(self, letter: Stored) -> bool:
         """Did the broker route it by the dead-letter exchange that the harness gave the source?"""
@@ -88,12 +97,11 @@ class Topology:
         arguments: dict[str, object] = {
             "x-queue-type": self._type,
             _DEAD_LETTER_EXCHANGE: self._seen.dead_letter,
+            # A delivery limit would count the harness's own kills against healthy messages.
+            **self._behaviour.unlimited(self._type),
         }
         if self._plan.ordered:
             arguments[_SINGLE_ACTIVE] = True
-        if self._type == "quorum":
-            # The default of 20 would count the harness's own kills against healthy messages.
-            arguments["x-delivery-limit"] = -1
         self._admin.declare(self._seen.queue, arguments)
         self._found(Queue(self._type, arguments))
 
