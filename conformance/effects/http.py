@@ -1,14 +1,13 @@
 """The HTTP effect store, with its holds. It runs on the scenario's loop."""
 
-import logging
+import json
 import secrets
 from collections.abc import Sequence
 from functools import partial
 
-from aiohttp import web
-
 from conformance.config import templates
 from conformance.config.schema import EffectConfig
+from conformance.effects.http_servers import Answer, Request, Server
 from conformance.effects.requests import ids_in, route_of
 from conformance.history import events as ev
 from conformance.history.recorder import Recorder
@@ -16,16 +15,13 @@ from conformance.history.traits import is_route
 from conformance.interfaces.holds import FAILURES, Decision, Holding
 from conformance.interfaces.servers import LOOPBACK
 from conformance.interfaces.store import Recognizer, Store, StoreKind, StorePlan, Write, Writer
-from conformance.system.sockets import Port, reset
+from conformance.system.sockets import Port
 
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
 METHODS = ("POST", "PUT", "PATCH")
 _STATUSES = {Decision.PASS: 200, Decision.REFUSE: 422} | {
     decision: failure for decision, failure in FAILURES.items() if isinstance(failure, int)
 }
-
-# aiohttp logs a traceback for a request cut short, which here is everyday business.
-_QUIET = logging.Logger(__name__, logging.CRITICAL)
 
 
 class _BadRequestError(Exception):
@@ -51,7 +47,7 @@ class Sink(Store):
         traits = recorder.header.traits
         self._aim = traits.aim
         self._by_route = any(map(is_route, (traits.aim, *traits.beside)))
-        self._servers: dict[Port, web.Server] = {}
+        self._servers: dict[Port, Server] = {}
         self._refusing = False
         self._taken_keys: set[tuple[str, str]] = set()
         self._routes: dict[str, dict[str, None]] = {}
@@ -60,16 +56,14 @@ class Sink(Store):
     async def close(self) -> None:
         for port, server in self._servers.items():
             port.close()
-            for connection in server.connections:
-                connection.force_close()
+            for transport in server.transports:
+                transport.close()
 
     async def refuse_connections(self) -> None:
         self._refusing = True
         for port, server in self._servers.items():
             await port.refuse()
-            for connection in server.connections:
-                if connection.transport:
-                    reset(connection.transport)
+            server.reset_connections()
 
     async def accept_connections(self) -> None:
         self._refusing = False
@@ -78,8 +72,9 @@ class Sink(Store):
 
     async def writer(self, instance: int) -> Writer:
         writer, base = Writer(instance), f"/effects/{secrets.token_hex(6)}"
-        server = web.Server(
-            partial(self._serve, writer, base), handler_cancellation=True, access_log=None, logger=_QUIET
+        server = Server(
+            partial(self._serve, writer, base),
+            lambda reason: self.recorder.record(ev.Rejected(reason), instance),
         )
         self._servers[port := Port(server)] = server
         if not self._refusing:
@@ -97,29 +92,27 @@ class Sink(Store):
     def written(self) -> list[object]:
         return list(self._bodies)
 
-    async def _serve(self, writer: Writer, base: str, request: web.BaseRequest) -> web.Response:
+    async def _serve(self, writer: Writer, base: str, request: Request) -> Answer | None:
         try:
             body = await _body_of(request)
             ids = self._ids(request, body)
         except _BadRequestError as bad:
             self.recorder.record(bad.event, writer.instance)
-            return web.json_response({"error": bad.event.reason}, status=bad.status)
+            return _answer(bad.status, json.dumps({"error": bad.event.reason}))
         # A service may add a path of its own to the base URL that it is given, or put one in its place.
-        route = route_of(self._messages, request.method, request.rel_url.raw_path.removeprefix(base))
+        route = route_of(self._messages, request.method, request.target.partition("?")[0].removeprefix(base))
         decision = await self._write(request, writer, ids, route, body)
-        if decision not in _STATUSES and request.transport:
-            reset(request.transport)
+        if decision not in _STATUSES:
+            return None
         if decision is Decision.PASS and (answer := self._effect.answer) is not None:
-            text = templates.render(answer, {"id": ids[0] if ids else ""})
-            is_json = text.lstrip().startswith(("{", "["))
-            return web.Response(text=text, content_type="application/json" if is_json else "text/plain")
+            return _answer(200, templates.render(answer, {"id": ids[0] if ids else ""}))
         headers = {"Retry-After": "1"} if decision is Decision.FAIL_429 else None
-        status = _STATUSES.get(decision, 503)
-        return web.json_response({"outcome": decision.value}, status=status, headers=headers)
+        return _answer(_STATUSES[decision], json.dumps({"outcome": decision.value}), headers)
 
-    def _ids(self, request: web.BaseRequest, body: bytes) -> list[str]:
+    def _ids(self, request: Request, body: bytes) -> list[str]:
+        content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            ids = ids_in(self._messages, self._effect.id, request.raw_path, request.content_type, body)
+            ids = ids_in(self._messages, self._effect.id, request.target, content_type, body)
         except ValueError as error:
             raise _BadRequestError(400, str(error)) from None
         for id in ids:
@@ -128,15 +121,16 @@ class Sink(Store):
         return ids
 
     async def _write(
-        self, request: web.BaseRequest, writer: Writer, ids: list[str], route: str, body: bytes
+        self, request: Request, writer: Writer, ids: list[str], route: str, body: bytes
     ) -> Decision:
-        port = request.transport.get_extra_info("peername")[1] if request.transport else 0
-        write = Write(self, writer, ids, port, route if self._by_route and route != self._aim else None)
+        write = Write(
+            self, writer, ids, request.port, route if self._by_route and route != self._aim else None
+        )
         if (decision := await write.admitted()) is not Decision.PASS:
             return decision
         for id in ids:
             self._routes.setdefault(id, {})[route] = None
-        scope, key = route if self._by_route else "", request.headers.get("Idempotency-Key", "")
+        scope, key = route if self._by_route else "", request.headers.get("idempotency-key", "")
         if (scope, key) in self._taken_keys:
             write.record("deduplicated")
         else:
@@ -148,13 +142,20 @@ class Sink(Store):
         return Decision.PASS if await write.answerable() else Decision.DROP
 
 
-async def _body_of(request: web.BaseRequest) -> bytes:
+def _answer(status: int, text: str, headers: dict[str, str] | None = None) -> Answer:
+    content_type = "application/json" if text.lstrip().startswith(("{", "[")) else "text/plain"
+    return Answer(
+        status, {"Content-Type": f"{content_type}; charset=utf-8", **(headers or {})}, text.encode()
+    )
+
+
+async def _body_of(request: Request) -> bytes:
     if request.method not in METHODS:
         raise _BadRequestError(405, f"an effect is a POST, PUT or PATCH, not a {request.method}")
-    if request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    if request.headers.get("content-type", "").startswith("application/grpc"):
+        raise _BadRequestError(415, 'the sink cannot answer gRPC: run that API as a store of kind = "tcp"')
     body = bytearray()
-    async for chunk in request.content.iter_any():
+    async for chunk in request.body:
         body += chunk
         if len(body) > MAX_REQUEST_BYTES:
             raise _BadRequestError(413, "the body is over the limit of 8 MiB")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -127,6 +128,24 @@ def test_a_write_fails_with_the_status_that_is_asked_for(bench, status):
     bench.loop.call(lambda: bench.holds.arm(hold))
     assert bench.post(b'{"id": "a"}')[0] == status
     assert bench.effects() == [("a", "failed")]
+
+
+@pytest.mark.parametrize(("option", "version"), [("--http2-prior-knowledge", "2"), ("--http2", "1.1")])
+@pytest.mark.parametrize("bench", [{"answer": "{id}" * 100_000}], indirect=True)
+def test_a_client_may_begin_with_http2_or_ask_for_it(bench, option, version):
+    def post(*options):
+        said = ("--write-out", " %{http_code} %{http_version}", "--noproxy", "*", "--silent")
+        command = ["curl", option, *said, *options, "--data-binary", "@-", bench.writer.variables["sink_url"]]
+        body = json.dumps({"padding": "x" * 200_000, "id": "a"})
+        return subprocess.run(command, input=body, capture_output=True, text=True, timeout=30).stdout
+
+    for decision, status in ((Decision.FAIL, "503"), (Decision.RESET, "000")):
+        hold = ArmedHold(Point.EFFECT, frozenset("a"), decision=decision, times=1)
+        bench.loop.call(lambda hold=hold: bench.holds.arm(hold))
+        assert post().split()[-2] == status
+    assert post() == f"{'a' * 100_000} 200 {version}"
+    assert [outcome for _, outcome in bench.effects()] == ["failed", "failed", "committed"]
+    assert "gRPC" in post("--header", "Content-Type: application/grpc")
 
 
 def test_a_closed_port_refuses_connections_and_opens_again_at_the_same_address(bench):
