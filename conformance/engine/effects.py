@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from conformance.config.functions import load_function
 from conformance.config.schema import Config, EffectConfig, ServiceConfig
-from conformance.config.text_files import read_text
 from conformance.errors import InputError, suggest
 from conformance.interfaces import registry
 from conformance.interfaces.services import Setup
 from conformance.interfaces.store import StoreKind
 from conformance.services.kinds import KINDS
+from conformance.services.setup_files import read_setup
 
 # The service of an effect that names none.
 DATABASE = "database"
@@ -58,7 +58,7 @@ def services_of(config: Config, effects: tuple[Effect, ...], folder: Path) -> di
     """Those of the config, in its order, and the database that an outbox or an effect implies."""
 
     def setups(file: str | None, key: str) -> list[Setup]:
-        return [Setup(read_text(folder / file, key), f"{key} ({file})")] if file else []
+        return read_setup(folder, file, key) if file else []
 
     services = {
         name: SideService(each, setups(each.setup, f"services.{name}.setup"))

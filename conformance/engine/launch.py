@@ -12,7 +12,13 @@ from conformance.config import words
 from conformance.config.schema import ConsumerConfig, Project
 from conformance.config.templates import check, render
 from conformance.config.text_files import read_text
-from conformance.engine.runtime_settings import JAVA_OPTIONS, java_options, java_temp, trust_variables
+from conformance.engine.runtime_settings import (
+    JAVA_OPTIONS,
+    database_variables,
+    java_options,
+    java_temp,
+    trust_variables,
+)
 from conformance.errors import ConsumerError, InputError
 from conformance.interfaces.transport import Transport
 from conformance.system import own_environment
@@ -134,7 +140,7 @@ class Launch:
         environment |= {name: os.environ[name] for name in self.config.pass_env if name in os.environ}
         if "PATH" in environment:
             environment["PATH"] = own_environment.users_path(environment["PATH"])
-        environment |= trust_variables(variables)
+        environment |= trust_variables(variables) | database_variables(variables)
         environment |= {name: render(value, variables) for name, value in self.config.env.items()}
         # An image may have options of its own in this variable, and has a new temporary folder anyway.
         if not self.image and "state_dir" in variables:

@@ -10,6 +10,7 @@ from conformance.brokers.runtimes import choice
 from conformance.brokers.runtimes.programs import run_beside
 from conformance.config import templates
 from conformance.config.schema import ServiceConfig
+from conformance.engine.runtime_settings import database_variables
 from conformance.engine.subject import Subject
 from conformance.errors import InputError
 from conformance.interfaces.servers import LOOPBACK, Address, Broker
@@ -102,7 +103,7 @@ class SideServices:
                 return start_service(
                     name, config.image, words, environment, config.port or (port if told else None), port
                 )
-            everything = own_environment.inherited() | environment
+            everything = own_environment.inherited() | database_variables(variables) | environment
             return Process(words, everything, self._subject.folder, f"services.{name}.command")
 
         return Program(name, start, Address(LOOPBACK, port), config.ready, log)

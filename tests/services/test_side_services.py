@@ -40,25 +40,33 @@ def test_a_builder_and_later_services_are_told_the_addresses_and_no_password_is_
         "    urllib.request.urlopen(fields['schema_registry_url']).close()\n"
         "    return json.dumps({'id': fields['id']}).encode()\n"
     )
-    registry = f"echo $DB $API_TOKEN; exec {PYTHON} -m http.server --bind 127.0.0.1 $CONFORMANCE_PORT"
+    (tmp_path / "migrations").mkdir()
+    (tmp_path / "migrations/V1__a.sql").write_text("create table a (n int)")
+    registry = (
+        f"echo $PGSSLMODE $DB $API_TOKEN; exec {PYTHON} -m http.server --bind 127.0.0.1 $CONFORMANCE_PORT"
+    )
     (tmp_path / "conformance.toml").write_text(
         f"""
         consumer.command = "reference"
         message.builder = "build.py:build"
         services.Ledger.kind = "Postgres"
+        services.Ledger.setup = "migrations"
         [services.schema-registry]
         command = {json.dumps(f"sh -c '{registry}'")}
         env = {{ DB = "{{ledger_jdbc_url}}", API_TOKEN = "hunter-two" }}
         ready = "/"
         """
     )
-    outcome = run(tmp_path, "-k", "baseline")
+    outcome = run(tmp_path, "-k", "baseline", "-n", "1")
     assert outcome.status == 0, outcome.output
     report = tmp_path / "conformance-report"
     assert (
         "user=conformance&password=***&"
         in (report / "memory/baseline/service-schema_registry.log").read_text()
     )
+    assert "disable jdbc:" in (report / "memory/baseline/service-schema_registry.log").read_text()
+    results = json.loads((report / "results.json").read_text())
+    assert results["transports"]["memory"]["config_files"]["services.ledger.setup"]
     assert not [file for file in report.rglob("*.*") if "hunter-two" in file.read_text()]
 
 
