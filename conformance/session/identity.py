@@ -102,6 +102,7 @@ def config_files(project: Project) -> dict[str, str | None]:
         table = f"effect.{number}" if number else "effect"
         names |= {f"{table}.setup": effect.setup or "", f"{table}.invariant": _file_of(effect.invariant)}
     for number, source in enumerate(config.sources):
+        names[f"source.{number}.setup"] = source.setup or ""
         names[f"source.{number}.message.builder"] = _file_of(
             source.message.builder if source.message else None
         )

@@ -1,6 +1,5 @@
 """Starts the side services: the servers that a whole run shares, and each scenario's own."""
 
-import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
@@ -10,9 +9,9 @@ from conformance.brokers.runtimes import choice
 from conformance.brokers.runtimes.programs import run_beside
 from conformance.config import templates
 from conformance.config.schema import ServiceConfig
+from conformance.config.words import split
 from conformance.engine.runtime_settings import database_variables
 from conformance.engine.subject import Subject
-from conformance.errors import InputError
 from conformance.interfaces.servers import LOOPBACK, Address, Broker
 from conformance.interfaces.services import Service, variables_of
 from conformance.services.kinds import KINDS
@@ -81,10 +80,7 @@ class SideServices:
             folder = reaper.scratch("conformance-service-")
             stack.callback(folder.remove)
             variables["state_dir"] = str(folder.path)
-        try:
-            words = shlex.split(config.command or "")
-        except ValueError as error:
-            raise InputError(f"cannot split services.{name}.command: {error}") from None
+        words = split(config.command or "", f"services.{name}.command")
         for word in words:
             templates.check(word, variables, f"services.{name}.command", code=True)
         for key, value in config.env.items():
