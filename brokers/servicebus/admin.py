@@ -14,6 +14,8 @@ from conformance.brokers.servicebus.namespace import Namespace, authorities
 from conformance.sdk import InputError
 
 TIMEOUT = 30
+# The emulator does not take the SDK's default, which is newer. Azure takes both.
+API_VERSION = "2021-05"
 
 
 class _PlainHttp(RequestsTransport):  # type: ignore[misc]  # azure-core exports it lazily
@@ -34,6 +36,7 @@ class Admin:
             transport=RequestsTransport(connection_verify=authorities(), use_env_settings=False, **limits)
             if namespace.tls
             else _PlainHttp(use_env_settings=False, **limits),
+            api_version=API_VERSION,
             retry_connect=1,
         )
         self._created: dict[str, Callable[[str], None]] = {}

@@ -29,8 +29,8 @@ class ServiceBusServer(Composed):
     name = "servicebus"
     version = "Azure Service Bus"
     package = None
-    # The first version with the management API.
-    image = Image("mcr.microsoft.com/azure-messaging/servicebus-emulator:2.0.0", PurePosixPath("/"))
+    # Versions before 2.0 have no management API.
+    image = Image("mcr.microsoft.com/azure-messaging/servicebus-emulator:2.0.1", PurePosixPath("/"))
     ports = ("client", "admin")
     stand_in = True
     usual_ports = MappingProxyType({"client": 5672, "admin": 5300})
