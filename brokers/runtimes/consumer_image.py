@@ -21,9 +21,9 @@ class ConsumerImage(Image):
             )
         if not engine.shares_loopback:
             raise InputError(
-                "consumer.image needs this machine's network, which only a native Linux engine run by root, "
-                f"without userns-remap, can give to a container; the one at {engine.host} cannot. "
-                f"Use such an engine, {instead}."
+                f"consumer.image has to share this machine's 127.0.0.1, but the engine at {engine.host} is in a "
+                "virtual machine (as Docker Desktop is), is rootless, or remaps users. "
+                f"Run this on a Linux machine whose engine is none of those, {instead}."
             )
         try:
             # Never pulled: a registry may hold a stranger's image under the name of a local build.

@@ -48,10 +48,11 @@ def start_container(
                     host_config=api.create_host_config(**host, log_config=LogConfig(type="none")),
                 )["Id"]
             chunks = api.attach(id, stream=True)  # Before the start, so that no output is missed.
+            stop_signal = api.inspect_container(id)["Config"].get("StopSignal")
             api.start(id)
         except APIError as error:
             raise ConsumerError(f"cannot run the {role}'s image {image}: {error.explanation}") from None
-        container = _Container(engine, id, claim, chunks)
+        container = _Container(engine, id, claim, chunks, stop_signal)
         undo.pop_all()
         return container
 
@@ -60,11 +61,17 @@ class _Container(Running):
     """Signals go straight to its processes, which is far quicker than by the engine, if that is allowed."""
 
     def __init__(
-        self, engine: Engine, id: str, claim: reaper.ContainerClaim, chunks: Iterable[bytes]
+        self,
+        engine: Engine,
+        id: str,
+        claim: reaper.ContainerClaim,
+        chunks: Iterable[bytes],
+        stop_signal: str | None,
     ) -> None:
         self._api = engine.docker.client.api
         self._id = id
         self._claim = claim
+        self._stop_signal = stop_signal
         self._status: Future[int] = Future()
         self._main = _first_process(self.members())
         self.pid = self._main.pid if self._main else None
@@ -89,6 +96,11 @@ class _Container(Running):
         return found
 
     def signal(self, number: signal.Signals) -> None:
+        if number is signal.SIGTERM and self._stop_signal not in (None, "", number.name):
+            # As in `docker stop`. The engine knows every way to spell a STOPSIGNAL.
+            with self._unless_ended(f"send {self._stop_signal} to"):
+                self._api.kill(self._id, self._stop_signal)
+            return
         if self._main and self._within_reach():
             for member in [self._main] if number is signal.SIGTERM else self._signal_group(number):
                 send_signal(member, number)

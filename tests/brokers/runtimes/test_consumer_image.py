@@ -107,6 +107,19 @@ def test_signals_and_exits(visible, image, tmp_path, monkeypatch):
             assert container.poll() == status
 
 
+def test_a_shutdown_sends_the_images_stop_signal(image, engine, tmp_path):
+    bare = engine.client.containers.create("stand-in/bash:test", stop_signal="QUIT")
+    bare.commit("stand-in/quits", "test")
+    bare.remove(v=True)
+    script = "trap 'exit 3' TERM; trap 'exit 4' QUIT; exec 5<> <(:); (read -u5) & echo ready; wait"
+    quits = consumer_image.ConsumerImage("stand-in/quits:test")
+    with closing(quits.start([script], {}, tmp_path)) as container, container.log:
+        assert container.log.readline() == b"ready\n"
+        container.signal(signal.SIGTERM)
+        assert eventually(container.poll)
+        assert container.poll() == 4
+
+
 def test_what_cannot_start_says_why(image, engine, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"has no image 'stand-in/absent:1' .* build or pull it first"):
         consumer_image.ConsumerImage("stand-in/absent:1")
@@ -114,7 +127,7 @@ def test_what_cannot_start_says_why(image, engine, tmp_path, monkeypatch):
     with pytest.raises(ConsumerError, match="no-such-program"):
         consumer_image.ConsumerImage("stand-in/empty:test").start(["no-such-program"], {}, tmp_path)
     monkeypatch.setattr(sys, "platform", "darwin")
-    with pytest.raises(InputError, match="native Linux engine"):
+    with pytest.raises(InputError, match="as Docker Desktop is"):
         consumer_image.ConsumerImage("stand-in/consumer:test")
 
 
