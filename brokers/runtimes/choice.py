@@ -42,9 +42,10 @@ def engine_for(spec: ServerSpec, runtime: str) -> Engine | None:
             raise BrokerError(f'{spec.name} has no container image. Set broker.runtime = "local".')
         if spec.image_withheld:
             raise InputError(spec.image_withheld)
-        return require_engine()
+        require_engine()
     if runtime == "local" or not has_image or spec.image_withheld:
         return None
     if isinstance(engine := find_engine(), NoEngine):
         return None
+    # Only a process can have this machine's loopback beside Docker Desktop or a rootless engine.
     return engine if engine.shares_loopback or not spec.image.host_network else None

@@ -41,6 +41,11 @@ class Nodes(Cluster):
                 if hasattr(server, "image"):
                     # The nodes reach each other on loopback.
                     server.image = replace(server.image, host_network=True)
+                    if image and runtime == "container" and not choice.engine_for(server, runtime):
+                        raise BrokerError(
+                            "A cluster's nodes share this machine's 127.0.0.1, which this engine does not give to "
+                            "a container. Take out broker.image, and they run as local processes of broker.version."
+                        )
                 return resources.enter_context(closing(choice.create(server, runtime, image)))
 
             self._helpers = [create(each) for each in spec.helpers(ports)]

@@ -7,8 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from conformance.brokers.nats.server import NatsServer
 from tests.support.commands import command
 from tests.support.docker_engine import DockerEngine
+from tests.support.stand_in_images import stand_in
 
 pytestmark = [pytest.mark.xdist_group("docker"), pytest.mark.root("start a Docker engine")]
 
@@ -38,12 +40,6 @@ try:
     require_engine().ensure_image("{REGISTRY}/absent:1")
 except BrokerError as error:
     print(error)
-"""
-WHERE_TOXIPROXY_RUNS = """
-from conformance.brokers.nats.server import NatsServer
-from conformance.brokers.runtimes.choice import engine_for
-from conformance.brokers.toxiproxy import ToxiproxyServer
-print(*("container" if engine_for(spec, "auto") else "local" for spec in (NatsServer(), ToxiproxyServer())))
 """
 
 
@@ -86,5 +82,17 @@ def test_broken_logins_are_named_and_not_quoted(python):
     assert "hunter2" not in output
 
 
-def test_toxiproxy_is_a_process_where_the_engine_remaps_users(python):
-    assert python(WHERE_TOXIPROXY_RUNS).split() == ["container", "local"]
+def test_what_needs_loopback_is_a_process_where_the_engine_remaps_users(engine, tmp_path):
+    repository, _, tag = NatsServer.image.name.partition(":")
+    image = stand_in(engine, NatsServer())
+    engine.client.api.tag(image, repository, tag)
+    words = [*engine.enter, "pytest", "--transport=nats", "--consumer=reference", "-m=failover or network"]
+    words += ["--conformance-set=broker.runtime=container"]
+
+    outcome = command(tmp_path, *words, "-k=failover_node_dies or test_slow_link[", DOCKER_HOST=engine.host)
+    assert list(outcome.verdicts.values()) == ["pass", "pass"], outcome.output
+
+    words += [f"--conformance-set=broker.image={image}"]
+    outcome = command(tmp_path, *words, "-k=failover_node_dies", DOCKER_HOST=engine.host)
+    assert outcome.status != 0
+    assert "Take out broker.image" in outcome.output
