@@ -8,7 +8,16 @@ from typing import Any, cast
 from uuid import uuid4
 
 from conformance.errors import BrokerError
-from conformance.interfaces.servers import LOOPBACK, Address, Broker, GoPackage, Image, Layout, ServerSpec
+from conformance.interfaces.servers import (
+    LOOPBACK,
+    Address,
+    Broker,
+    GoPackage,
+    Image,
+    Launch,
+    Layout,
+    ServerSpec,
+)
 from conformance.system.ports import ReservedPort
 
 REQUEST_TIMEOUT = 10.0
@@ -21,12 +30,13 @@ class ToxiproxyServer(ServerSpec):
     version = "2.11.0"
     package = GoPackage(f"github.com/Shopify/toxiproxy/v2/cmd/server@v{version}", "toxiproxy-server")
     # It connects to taps on loopback, and listens on ports that are chosen after it has started.
-    image = Image(
-        f"ghcr.io/shopify/toxiproxy:{version}", PurePosixPath("/"), program="/toxiproxy", host_network=True
-    )
+    image = Image(f"ghcr.io/shopify/toxiproxy:{version}", PurePosixPath("/"), host_network=True)
 
     def command(self, layout: Layout) -> list[str]:
         return ["toxiproxy-server", "-host", layout.bind, "-port", str(layout.ports["client"])]
+
+    def launch(self, layout: Layout) -> Launch:
+        return Launch(self.command(layout)[1:])
 
     def url(self, address: Address) -> str:
         return f"http://{address}"

@@ -9,21 +9,21 @@ from conformance.brokers.kafka.admin import Admin
 from conformance.brokers.kafka.readiness import coordinators_answer
 from conformance.brokers.kafka.sasl import listener_settings
 from conformance.brokers.kafka.versions import release_offering
-from conformance.sdk import LOOPBACK, Address, Broker, Image, Layout, MavenPackage, Node, ServerSpec
+from conformance.sdk import LOOPBACK, Address, Broker, Image, Launch, Layout, MavenPackage, Node, ServerSpec
 
 CONFIG_FILE = "server.properties"
 CLUSTER_ID = "Y29uZm9ybWFuY2Uta2Fmaw"
 
 # A short-lived server on few cores gains nothing from the optimising compiler or a parallel collector.
+TUNING = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError")
+HEAP = ("-Xms128m", "-Xmx512m")
+IPV4 = "-Djava.net.preferIPv4Stack=true"
 JAVA_OPTIONS = (
-    "-XX:TieredStopAtLevel=1",
-    "-XX:+UseSerialGC",
-    "-Xms128m",
-    "-Xmx512m",
+    *TUNING,
+    *HEAP,
+    IPV4,
     "-XX:-UsePerfData",  # Its file would outlive a SIGKILL.
-    "-XX:+ExitOnOutOfMemoryError",
     "-Djava.awt.headless=true",
-    "-Djava.net.preferIPv4Stack=true",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
@@ -126,6 +126,19 @@ class KafkaServer(ServerSpec):
 
     def command(self, layout: Layout) -> list[str]:
         return [*_java(layout), "kafka.Kafka", str(layout.config / CONFIG_FILE)]
+
+    def launch(self, layout: Layout) -> Launch:
+        settings = {
+            f"KAFKA_{name.replace('.', '_').replace('-', '___').upper()}": str(value)
+            for name, value in self.settings(layout).items()
+        }
+        java = {
+            "KAFKA_HEAP_OPTS": " ".join(HEAP),
+            "KAFKA_JVM_PERFORMANCE_OPTS": " ".join(TUNING),
+            # Left empty, it turns on JMX, which listens on every address.
+            "KAFKA_JMX_OPTS": IPV4,
+        }
+        return Launch(environment={"CLUSTER_ID": CLUSTER_ID, **settings, **java})
 
     def url(self, address: Address) -> str:
         return str(address)

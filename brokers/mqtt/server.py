@@ -7,7 +7,7 @@ from pathlib import PurePath
 from types import MappingProxyType
 
 from conformance.brokers.mqtt.client import connect
-from conformance.sdk import Address, Broker, BrokerError, CondaPackage, Image, Layout, ServerSpec
+from conformance.sdk import Address, Broker, BrokerError, CondaPackage, Image, Launch, Layout, ServerSpec
 
 CONFIG_FILE = "mosquitto.conf"
 
@@ -70,6 +70,9 @@ class Mosquitto(ServerSpec):
         # conda-forge installs it in sbin/.
         script = 'PATH="$1:$PATH" exec mosquitto -c "$2"'
         return ["sh", "-c", script, "sh", str(layout.home / "sbin"), str(layout.config / CONFIG_FILE)]
+
+    def launch(self, layout: Layout) -> Launch:
+        return Launch(["mosquitto", "-c", str(layout.config / CONFIG_FILE)])
 
     def url(self, address: Address) -> str:
         return f"mqtt://{address}"

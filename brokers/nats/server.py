@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from types import MappingProxyType
 
-from conformance.sdk import Address, Broker, GoPackage, Image, Layout, ServerSpec
+from conformance.sdk import Address, Broker, GoPackage, Image, Launch, Layout, ServerSpec
 
 CONFIG_FILE = "nats.conf"
 
@@ -43,6 +43,9 @@ class NatsServer(ServerSpec):
 
     def command(self, layout: Layout) -> list[str]:
         return ["nats-server", "--config", str(layout.config / CONFIG_FILE)]
+
+    def launch(self, layout: Layout) -> Launch:
+        return Launch(self.command(layout)[1:])
 
     def url(self, address: Address) -> str:
         return f"nats://{address}"

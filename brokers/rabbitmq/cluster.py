@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from conformance.brokers.rabbitmq.leaders import COOKIE, node_name
 from conformance.brokers.rabbitmq.management import Management
 from conformance.brokers.rabbitmq.server import ERLANG_FLAGS, RabbitMqServer
-from conformance.sdk import LOOPBACK, Broker, ClusterSpec, Layout, ServerSpec
+from conformance.sdk import LOOPBACK, Broker, ClusterSpec, Launch, Layout, ServerSpec
 
 
 class PortMapper(RabbitMqServer):
@@ -21,6 +21,9 @@ class PortMapper(RabbitMqServer):
 
     def command(self, layout: Layout) -> list[str]:
         return ["epmd"]
+
+    def launch(self, layout: Layout) -> Launch:
+        return Launch(self.command(layout), self.environment(layout))
 
     def ready(self, broker: Broker) -> bool:
         socket.create_connection(broker.address, timeout=2).close()
@@ -55,6 +58,9 @@ class RabbitMqNode(RabbitMqServer):
 
     def command(self, layout: Layout) -> list[str]:
         return ["rabbitmq-server"]
+
+    def launch(self, layout: Layout) -> Launch:
+        return Launch(environment=self.environment(layout))
 
 
 class RabbitMqCluster(ClusterSpec):

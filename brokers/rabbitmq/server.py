@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 from conformance.brokers.rabbitmq.framing import GREETING
 from conformance.brokers.rabbitmq.versions import version_at
-from conformance.sdk import LOOPBACK, Address, Broker, CondaPackage, Image, Layout, ServerSpec
+from conformance.sdk import LOOPBACK, Address, Broker, CondaPackage, Image, Launch, Layout, ServerSpec
 
 ACCOUNT = "conformance"
 HTTP_REQUEST = b"HEAD / HTTP/1.0\r\n\r\n"
@@ -80,6 +80,10 @@ class RabbitMqServer(ServerSpec):
 
     def command(self, layout: Layout) -> list[str]:
         return ["sh", "-c", "epmd & exec rabbitmq-server"]
+
+    def launch(self, layout: Layout) -> Launch:
+        # Here Erlang may start epmd, which ends with the container.
+        return Launch(environment={**self.environment(layout), "ERL_AFLAGS": ""})
 
     def url(self, address: Address) -> str:
         return f"amqp://{ACCOUNT}:{ACCOUNT}@{address}/%2F"

@@ -44,23 +44,25 @@ class ContainerServer(Server):
         self._image = image or spec.image.name
         self._title = f"{spec.name} in {self._image}"
         self._start_timeout = start_timeout
-        self._prepared = False
-        if spec.image.host_network and not engine.shares_loopback:
-            raise BrokerError(
-                f"{spec.name} needs this machine's network, which only a native Linux engine run by root, "
-                'without userns-remap, can give to a container. Set broker.runtime = "auto" to run it as a process.'
-            )
         engine.ensure_image(self._image)
         with ExitStack() as resources:
             ports = spec.given_ports or reserve_ports(spec.ports, resources)
             bind = LOOPBACK if spec.image.host_network else EVERY_ADDRESS
             self._layout = Layout(spec.image.home, VOLUME / "config", VOLUME / "data", bind, ports)
-            program, *arguments = spec.command(self._layout)
-            command = [spec.image.program or program, *arguments]
+            launch = spec.launch(self._layout)
+            self._preparation = None if launch else spec.prepare(self._layout)
+            if launch:
+                how = {"command": list(launch.arguments) or None, "environment": dict(launch.environment)}
+            else:
+                program, *arguments = spec.command(self._layout)
+                how = self._instead_of_entry_point([spec.image.program or program, *arguments])
             with explained(f"Cannot create a container for {self._title}"):
-                self._container = self._create(resources, command, volumes=[str(VOLUME)], **self._network())
+                self._container = self._create(resources, volumes=[str(VOLUME)], **how, **self._network())
                 files = {f"config/{name}": text for name, text in spec.files(self._layout).items()}
                 self._container.put_archive(str(VOLUME), archive(files, ("config", "data")))
+                if launch and launch.files:
+                    own = {path.lstrip("/"): text for path, text in launch.files.items()}
+                    self._container.put_archive("/", archive(own))
             # Another image may hold any version.
             version = spec.version if self._image == spec.image.name else self._image
             url = spec.url(Address(LOOPBACK, ports["client"]))
@@ -71,9 +73,9 @@ class ContainerServer(Server):
         with explained(f"Cannot start {self._title}"):
             if _running(self._container):
                 return
-            if not self._prepared and (command := self._spec.prepare(self._layout)):
-                self._prepare(command)
-            self._prepared = True
+            if self._preparation:
+                self._prepare(self._preparation)
+            self._preparation = None
             if self._spec.image.host_network:  # For a published port, the engine checks.
                 check_free(self._title, self.broker.ports.values())
             try:
@@ -111,24 +113,27 @@ class ContainerServer(Server):
             return {"network": "host"}
         return {"ports": {f"{port}/tcp": (LOOPBACK, port) for port in self._layout.ports.values()}}
 
-    def _create(self, resources: ExitStack, command: list[str], **options: Any) -> Container:
+    def _instead_of_entry_point(self, command: list[str]) -> dict[str, Any]:
+        environment = dict(self._spec.environment(self._layout))
+        return {"entrypoint": command, "environment": environment, "stop_signal": "SIGTERM"}
+
+    def _create(self, resources: ExitStack, **options: Any) -> Container:
         name = f"conformance-{self._spec.name}-{uuid4().hex[:16]}"
         with self._engine.creating_container(name, resources):
             return self._engine.docker.create(
                 self._image,
                 name=name,
                 labels={LABEL: self._spec.name},
-                entrypoint=command,
-                environment=dict(self._spec.environment(self._layout)),
                 user=self._spec.image.user,
-                stop_signal="SIGTERM",
                 healthcheck={"test": ["NONE"]},
                 **options,
             )
 
     def _prepare(self, command: list[str]) -> None:
         with ExitStack() as resources:
-            container = self._create(resources, command, volumes_from=[self._container.id])
+            container = self._create(
+                resources, volumes_from=[self._container.id], **self._instead_of_entry_point(command)
+            )
             container.start()
             deadline = time.monotonic() + self._start_timeout
             while _running(container) and time.monotonic() < deadline:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple, Protocol
@@ -94,7 +94,7 @@ Package = MavenPackage | GoPackage | CondaPackage
 
 @dataclass(frozen=True)
 class Image:
-    """An official image. `home` is where the server is installed in it, and `user` who runs it.
+    """An official image. `home` is where the server is installed in it, and `user` replaces the image's own.
 
     `program` replaces the first word of the server's command, where the image has it under another name.
     `host_network` is for a server that itself connects to this machine's loopback.
@@ -119,6 +119,18 @@ class Layout:
     data: PurePath
     bind: str
     ports: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What an image's own entry point is given: the words after the image in `docker run`, and variables.
+
+    `files` are by their absolute paths, for an entry point that looks in a folder of its own.
+    """
+
+    arguments: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
 
 
 def release_of(version: str) -> tuple[int, ...]:
@@ -184,6 +196,13 @@ class ServerSpec(ABC):
     @abstractmethod
     def command(self, layout: Layout) -> list[str]:
         """Runs the server in the foreground."""
+
+    def launch(self, layout: Layout) -> Launch | None:
+        """In a container, this takes the place of `environment`, `prepare` and `command`.
+
+        Without it, `command` replaces the image's entry point.
+        """
+        return None
 
     @abstractmethod
     def url(self, address: Address) -> str: ...

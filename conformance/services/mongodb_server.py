@@ -4,7 +4,7 @@ import socket
 import struct
 from pathlib import PurePath
 
-from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Layout, ServerSpec
+from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Launch, Layout, ServerSpec
 
 REPLICA_SET = "conformance"
 OP_MSG = 2013
@@ -14,7 +14,7 @@ class MongoServer(ServerSpec):
     name = "mongodb"
     version = "8.3"
     package = CondaPackage((f"mongodb {version}.*",))
-    image = Image(f"mongo:{version}", PurePath("/usr"), "mongodb")
+    image = Image(f"mongo:{version}", PurePath("/usr"))
 
     def command(self, layout: Layout) -> list[str]:
         return [
@@ -30,6 +30,10 @@ class MongoServer(ServerSpec):
             "--networkMessageCompressors=disabled",
             "--setParameter=diagnosticDataCollectionEnabled=false",
         ]
+
+    def launch(self, layout: Layout) -> Launch:
+        # The image sets 0 for its allocator's caches, with which MongoDB 8 exits on some kernels from 6.19 on.
+        return Launch(self.command(layout)[1:], {"GLIBC_TUNABLES": "glibc.pthread.rseq=1"})
 
     def url(self, address: Address) -> str:
         # Otherwise a driver would go on to the address that the server gives as its own.

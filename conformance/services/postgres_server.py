@@ -6,10 +6,11 @@ import struct
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Layout, ServerSpec
+from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Launch, Layout, ServerSpec
 
 USER = "conformance"
 PROTOCOL_3 = 3 << 16
+INITDB_OPTIONS = ("--encoding=UTF8", "--locale=C", "--no-sync")
 
 # PostgreSQL refuses to run as root. As nobody it needs one capability, to reach the files in root's folders.
 _NOT_AS_ROOT = """
@@ -24,7 +25,7 @@ class PostgresServer(ServerSpec):
     name = "postgres"
     version = "17.6"
     package = CondaPackage((f"postgresql=={version}",))
-    image = Image(f"postgres:{version}", PurePath("/usr/lib/postgresql/17"), "postgres")
+    image = Image(f"postgres:{version}", PurePath("/usr/lib/postgresql/17"))
 
     def __init__(self) -> None:
         # A superuser can run programs, so the machine's other users must not get in.
@@ -40,28 +41,21 @@ class PostgresServer(ServerSpec):
             f"--username={USER}",
             f"--pwfile={layout.config / 'password'}",
             "--auth=scram-sha-256",
-            "--encoding=UTF8",
-            "--locale=C",
-            "--no-sync",
+            *INITDB_OPTIONS,
         )
 
     def command(self, layout: Layout) -> list[str]:
-        settings = {
-            "listen_addresses": layout.bind,
-            "port": layout.ports["client"],
-            "unix_socket_directories": "",
-            "hba_file": layout.config / "hba.conf",
-            "max_connections": 300,
-            "max_prepared_transactions": 300,
-            "shared_buffers": "32MB",
-            # The server ends by SIGKILL, which would leave these segments behind in /dev/shm.
-            "dynamic_shared_memory_type": "mmap",
-            # Only its clients are made to crash.
-            "fsync": "off",
-            "full_page_writes": "off",
-            "jit": "off",
+        own = ("--unix_socket_directories=", f"--hba_file={layout.config / 'hba.conf'}")
+        return _command("postgres", layout, *_options(layout), *own)
+
+    def launch(self, layout: Layout) -> Launch:
+        environment = {
+            "POSTGRES_USER": USER,
+            "POSTGRES_PASSWORD": self._password,
+            "POSTGRES_DB": "postgres",
+            "POSTGRES_INITDB_ARGS": " ".join(INITDB_OPTIONS),
         }
-        return _command("postgres", layout, *(f"--{name}={value}" for name, value in settings.items()))
+        return Launch(_options(layout), environment)
 
     def url(self, address: Address) -> str:
         return f"postgresql://{USER}:{self._password}@{address}/postgres"
@@ -72,6 +66,23 @@ class PostgresServer(ServerSpec):
         with socket.create_connection(broker.address, timeout=2) as connection:
             connection.sendall(struct.pack("!II", 8 + len(parameters), PROTOCOL_3) + parameters)
             return connection.recv(1) == b"R"
+
+
+def _options(layout: Layout) -> list[str]:
+    settings = {
+        "listen_addresses": layout.bind,
+        "port": layout.ports["client"],
+        "max_connections": 300,
+        "max_prepared_transactions": 300,
+        "shared_buffers": "32MB",
+        # The server ends by SIGKILL, which would leave these segments behind in /dev/shm.
+        "dynamic_shared_memory_type": "mmap",
+        # Only its clients are made to crash.
+        "fsync": "off",
+        "full_page_writes": "off",
+        "jit": "off",
+    }
+    return [f"--{name}={value}" for name, value in settings.items()]
 
 
 def _command(program: str, layout: Layout, *arguments: str) -> list[str]:

@@ -3,14 +3,14 @@
 import socket
 from pathlib import PurePath
 
-from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Layout, ServerSpec
+from conformance.interfaces.servers import Address, Broker, CondaPackage, Image, Launch, Layout, ServerSpec
 
 
 class RedisServer(ServerSpec):
     name = "redis"
     version = "8.8"
     package = CondaPackage((f"redis-server {version}.*",))
-    image = Image(f"redis:{version}", PurePath("/usr/local"), "redis")
+    image = Image(f"redis:{version}", PurePath("/usr/local"))
 
     def command(self, layout: Layout) -> list[str]:
         settings = {
@@ -25,6 +25,10 @@ class RedisServer(ServerSpec):
             "redis-server",
             *(word for name, value in settings.items() for word in (f"--{name}", str(value))),
         ]
+
+    def launch(self, layout: Layout) -> Launch:
+        # The entry point puts its own server in front, which may be Valkey's, and adds Redis's modules.
+        return Launch(self.command(layout)[1:])
 
     def url(self, address: Address) -> str:
         return f"redis://{address}/0"

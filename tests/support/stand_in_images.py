@@ -1,6 +1,7 @@
 """Images assembled from the local servers, with the official images' paths, users and volumes.
 
-They are stand-ins: they show that the runtime works on a real engine, not that the official images do.
+They are stand-ins, and so are their entry points, which imitate what the official ones are documented to do.
+They show that the runtime works on a real engine, not that the official images do.
 """
 
 import io
@@ -17,7 +18,34 @@ from conformance.brokers.nats.server import NatsServer
 from conformance.brokers.runtimes.installers import JAVA, find_tool, install
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-SHELL_TOOLS = "sh basename cat dirname env expr id mkdir readlink sed sleep uname"
+SHELL_TOOLS = "sh basename cat df dirname env expr id mkdir readlink sed sleep uname"
+
+ENTRY_POINT = "/stand-in-entry-point"
+# Kafka's jar has the class with which its image turns variables into settings, and formats the storage.
+KAFKA_START = """
+java() { command java $KAFKA_HEAP_OPTS $KAFKA_JVM_PERFORMANCE_OPTS $KAFKA_JMX_OPTS -cp '/opt/kafka/libs/*' "$@"; }
+said=$(java kafka.docker.KafkaDockerWrapper setup -D /none -M /none -F /tmp 2>&1) ||
+    case $said in *"already formatted"*) ;; *) echo "$said"; exit 1 ;; esac
+exec java $KAFKA_HEAP_OPTS $KAFKA_JVM_PERFORMANCE_OPTS $KAFKA_JMX_OPTS -cp '/opt/kafka/libs/*' \\
+    kafka.Kafka /tmp/server.properties
+"""
+POSTGRES_START = """
+if [ ! -e "$PGDATA/PG_VERSION" ]; then
+    echo "$POSTGRES_PASSWORD" >/tmp/password
+    initdb --username="$POSTGRES_USER" --pwfile=/tmp/password $POSTGRES_INITDB_ARGS || exit
+    echo "host all all all scram-sha-256" >>"$PGDATA/pg_hba.conf"
+fi
+exec postgres "$@"
+"""
+MYSQL_START = """
+set -- mysqld --datadir=/var/lib/mysql/data "$@"
+if [ ! -e /var/lib/mysql/data ]; then
+    : "${MYSQL_ROOT_PASSWORD:?}"
+    cat /docker-entrypoint-initdb.d/*.sql >/tmp/first.sql
+    "$@" --initialize-insecure --init-file=/tmp/first.sql || exit
+fi
+exec "$@"
+"""
 
 
 class RootFolder:
@@ -56,6 +84,16 @@ class RootFolder:
         self._add(Path("/etc/group"), f"root:x:0:\n{name}:x:{id}:\n".encode())
         self._add(Path(home), type=tarfile.DIRTYPE, mode=0o755, uid=id, gid=id)
 
+    def entry_point(self, script):
+        self._add(Path(ENTRY_POINT), f"#!/bin/sh\n{script}\n".encode(), mode=0o755)
+        return f'ENTRYPOINT ["{ENTRY_POINT}"]'
+
+    def program(self, path, linked_as):
+        """A conda environment has its own path built in, so the official path leads to it."""
+        self.copy(path)
+        self.libraries_of(path)
+        self.link(linked_as, path)
+
     def link(self, path, destination):
         self._add(Path(path), type=tarfile.SYMTYPE, linkname=str(destination))
 
@@ -71,12 +109,12 @@ class RootFolder:
 
 def nats(root, home):
     root.copy(home / "bin/nats-server", "/usr/local/bin/nats-server")
-    return []
+    return ['ENTRYPOINT ["/usr/local/bin/nats-server"]']
 
 
 def toxiproxy(root, home):
     root.copy(home / "bin/toxiproxy-server", "/toxiproxy")
-    return []
+    return ['ENTRYPOINT ["/toxiproxy"]']
 
 
 def kafka(root, home):
@@ -88,11 +126,15 @@ def kafka(root, home):
     root.link("/opt/java/openjdk", java)
     root.shell()
     root.user("appuser", 1000, "/home/appuser")
-    return ["USER appuser", "VOLUME /var/lib/kafka/data", f"ENV PATH=/opt/java/openjdk/bin:{SYSTEM_PATH}"]
+    return [
+        root.entry_point(KAFKA_START),
+        "USER appuser",
+        "VOLUME /var/lib/kafka/data",
+        f"ENV PATH=/opt/java/openjdk/bin:{SYSTEM_PATH}",
+    ]
 
 
 def rabbitmq(root, home):
-    # A conda environment has its own path built in, so the official paths lead to it.
     unused = (
         "src",
         "doc",
@@ -114,29 +156,48 @@ def rabbitmq(root, home):
     root.shell()
     root.user("rabbitmq", 999, "/var/lib/rabbitmq")
     path = f"/opt/rabbitmq/sbin:/opt/erlang/bin:{SYSTEM_PATH}"
-    return ["VOLUME /var/lib/rabbitmq", f"ENV HOME=/var/lib/rabbitmq LANG=C.UTF-8 PATH={path}"]
+    variables = f"ENV HOME=/var/lib/rabbitmq LANG=C.UTF-8 RUNNING_UNDER_SYSTEMD=true PATH={path}"
+    return [root.entry_point('exec "$@"'), 'CMD ["rabbitmq-server"]', "VOLUME /var/lib/rabbitmq", variables]
 
 
 def mosquitto(root, home):
-    program = next(home.glob("*bin/mosquitto"))
-    root.copy(program)
-    root.libraries_of(program)
-    root.link("/usr/sbin/mosquitto", program)
+    root.program(next(home.glob("*bin/mosquitto")), "/usr/sbin/mosquitto")
     root.shell()
     root.user("mosquitto", 1883, "/mosquitto")
-    return ["VOLUME /mosquitto/data"]
+    return [root.entry_point('exec "$@"'), "VOLUME /mosquitto/data"]
 
 
 def redis(root, home):
-    program = home / "bin/redis-server"
-    root.copy(program)
-    root.libraries_of(program)
-    root.link("/usr/local/bin/redis-server", program)
-    root.user("redis", 999, "/data")
-    return []
+    """As in Valkey's image, only the entry point knows the names of the server and its user."""
+    root.program(home / "bin/redis-server", "/usr/local/bin/other-server")
+    root.shell()
+    root.user("other", 999, "/data")
+    return [root.entry_point('exec other-server "$@"'), "USER other"]
 
 
-RECIPES = {recipe.__name__: recipe for recipe in (nats, toxiproxy, kafka, rabbitmq, mosquitto, redis)}
+def postgres(root, home):
+    for name in ("postgres", "initdb", "psql"):
+        root.program(home / "bin" / name, f"/usr/local/bin/{name}")
+    for module in ("plpgsql.so", "dict_snowball.so"):
+        root.copy(next(home.glob(f"lib/**/{module}")))
+    root.copy(home / "share", without=("doc", "man", "locale", "terminfo"))
+    root.shell()
+    root.user("postgres", 999, "/var/lib/postgresql")
+    variables = "ENV PGDATA=/var/lib/postgresql/data"
+    return [root.entry_point(POSTGRES_START), "USER postgres", variables]
+
+
+def mysql(root, home):
+    root.program(home / "bin/mysqld", "/usr/sbin/mysqld")
+    root.shell()
+    root.user("mysql", 999, "/var/lib/mysql")
+    return [root.entry_point(MYSQL_START), "USER mysql"]
+
+
+RECIPES = {
+    recipe.__name__: recipe
+    for recipe in (nats, toxiproxy, kafka, rabbitmq, mosquitto, redis, postgres, mysql)
+}
 
 
 def stand_in(engine, spec):
@@ -147,8 +208,6 @@ def stand_in(engine, spec):
         with tempfile.NamedTemporaryFile(dir=engine.folder) as file:
             with tarfile.open(file.name, "w") as archive:
                 changes = RECIPES[spec.name](RootFolder(archive), home)
-            # The runtime must not depend on an image's own way to start.
-            changes += ['ENTRYPOINT ["/no-such-entry-point"]', 'CMD ["--no-such-option"]']
             answer = engine.client.api.import_image_from_data(file, repository, "test", changes=changes)
         assert engine.client.api.images(repository), answer
     return f"{repository}:test"
@@ -174,8 +233,8 @@ def stand_in_service(engine):
     spec = NatsServer()
     with tempfile.NamedTemporaryFile(dir=engine.folder) as file:
         with tarfile.open(file.name, "w") as archive:
-            nats(RootFolder(archive), install(spec.name, spec.version, spec.package).home)
-        changes = ['ENTRYPOINT ["/usr/local/bin/nats-server"]', "EXPOSE 4222"]
+            changes = nats(RootFolder(archive), install(spec.name, spec.version, spec.package).home)
+        changes.append("EXPOSE 4222")
         engine.client.api.import_image_from_data(file, "stand-in/service", "test", changes=changes)
     return "stand-in/service:test"
 

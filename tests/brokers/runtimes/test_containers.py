@@ -13,6 +13,7 @@ from conformance.brokers.nats.server import NatsServer
 from conformance.brokers.runtimes.installers import install
 from conformance.brokers.toxiproxy import ToxiproxyServer
 from conformance.interfaces import registry
+from conformance.services.kinds import KINDS
 from conformance.services.redis_server import RedisServer
 from tests.support.commands import command
 from tests.support.docker_engine import DockerEngine
@@ -33,6 +34,10 @@ from contextlib import closing
 from conformance.brokers.nats.server import NatsServer
 from conformance.brokers.runtimes.choice import create
 from conformance.errors import BrokerError
+
+class WithoutLaunch(NatsServer):
+    def launch(self, layout):
+        return None
 
 def nats_server(spec=NatsServer):
     return closing(create(spec(), "container", "stand-in/nats:test"))
@@ -107,8 +112,9 @@ def test_a_leader_fails_over_between_containers(transport, engine, inside):
     assert outcome.report["transports"][transport]["runtime"] == "container"
 
 
-def test_a_server_keeps_its_loopback_address_and_its_data(python):
-    output = python("""
+@pytest.mark.parametrize("spec", ["NatsServer", "WithoutLaunch"])
+def test_a_server_keeps_its_loopback_address_and_its_data(spec, python):
+    output = python(f"""
         import asyncio, nats, psutil
 
         async def publish(url):
@@ -116,16 +122,30 @@ def test_a_server_keeps_its_loopback_address_and_its_data(python):
                 await client.jetstream().add_stream(name="orders", subjects=["orders"])
                 return (await client.jetstream().publish("orders", b"one")).seq
 
-        with nats_server() as server:
+        with nats_server({spec}) as server:
             for crash in (True, False, True):
                 server.start()
-                hosts = {c.laddr.ip for c in psutil.net_connections("tcp") if c.status == "LISTEN"}
+                hosts = set(c.laddr.ip for c in psutil.net_connections("tcp") if c.status == "LISTEN")
                 number = asyncio.run(publish(server.broker.url))
                 server.stop(crash=crash)
                 server.stop(crash=crash)
                 print(*hosts, number, server.output().count("Server Exiting"))
     """)
     assert output.splitlines() == ["127.0.0.1 1 0", "127.0.0.1 2 1", "127.0.0.1 3 1"]
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+def test_a_database_is_set_up_by_its_entry_point(kind, engine, python):
+    output = python(f"""
+        from conformance.services.kinds import KINDS
+
+        kind = KINDS["{kind}"]
+        with closing(create(kind.server(), "container", "{stand_in(engine, KINDS[kind].server())}")) as server:
+            server.start()
+            with closing(kind.load()(server.broker, [])) as database:
+                print(database.rows("select 1 + 1"))
+    """)
+    assert output.strip() == "[(2,)]"
 
 
 def test_toxiproxy_links_loopback_ports_and_is_local_where_it_could_not(python):
@@ -147,10 +167,10 @@ def test_toxiproxy_links_loopback_ports_and_is_local_where_it_could_not(python):
         socket.gethostname = lambda: "not-the-machine-of-the-engine"
         sys.modules[find_engine.__module__].CONTAINER_MARKS = ()
         find_engine.cache_clear()
-        with toxiproxy("auto") as server:
-            print(server.broker.runtime, refusal(lambda: toxiproxy("container")))
+        with toxiproxy("container") as server:
+            print(server.broker.runtime)
     """)
-    assert output.startswith("container through\nlocal toxiproxy needs this machine's network")
+    assert output.split() == ["container", "through", "local"]
 
 
 def test_a_server_that_does_not_start_says_why(python):
@@ -159,11 +179,11 @@ def test_a_server_that_does_not_start_says_why(python):
             def files(self, layout):
                 return dict.fromkeys(super().files(layout), "no_such_setting: 1")
 
-        class MissingProgram(NatsServer):
+        class MissingProgram(WithoutLaunch):
             def command(self, layout):
                 return ["no-such-server"]
 
-        class FailingPreparation(NatsServer):
+        class FailingPreparation(WithoutLaunch):
             def prepare(self, layout):
                 return ["nats-server", "--config", "/no-such-file"]
 
