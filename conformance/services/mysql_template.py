@@ -53,10 +53,12 @@ class Template:
         self._setups = setups
         self._run = run
         self._digest = digest_of(setups)
+        self._mariadb = "MariaDB" in self._ask("select version()")[0][0]
 
     def copy_to(self, name: str) -> None:
         # One lock for all setups, since they may use the same names.
-        self._ask("select get_lock('conformance_setup', -1)")
+        # MariaDB has no timeout that means for ever.
+        self._ask("select get_lock('conformance_setup', 86400)")
         self._ask(f"create database if not exists {_KEPT.partition('.')[0]}")
         self._ask(f"create table if not exists {_KEPT} (digest char(32), collation_name text, dump longblob)")
         query = f"select collation_name, dump from {_KEPT} where digest = %s"
@@ -104,9 +106,10 @@ class Template:
         return next(iter(self._objects(before)), named[0] if len(named) == 1 else _DRAFT)
 
     def _dump(self, database: str) -> tuple[str, bytes]:
-        whole = ("--routines", "--events", "--hex-blob", "--no-tablespaces", "--set-gtid-purged=OFF")
+        whole = ("--routines", "--events", "--hex-blob", "--no-tablespaces")
+        gtids = () if self._mariadb else ("--set-gtid-purged=OFF",)
         lean = (f"--skip-{each}" for each in ("lock-tables", "add-locks", "disable-keys", "comments"))
-        dumped = self._client("mysqldump", *whole, *lean, database)
+        dumped = self._client("mysqldump", *whole, *gtids, *lean, database)
         if dumped.status:
             raise self._setups[-1].failure(f"what it leaves cannot be dumped: {dumped.errors.strip()}")
         # A routine or a trigger may spell out the database in front of a table.
@@ -150,7 +153,11 @@ class Template:
             f"--port={self._server.address.port}",
             f"--user={url.username}",
         ]
-        options = ["--get-server-public-key", "--default-character-set=utf8mb4", "--max-allowed-packet=1G"]
+        options = ["--default-character-set=utf8mb4", "--max-allowed-packet=1G"]
+        options.append("--skip-ssl" if self._mariadb else "--get-server-public-key")
+        if self._mariadb:
+            # From 11 on, its image has the clients under no other names.
+            program = {"mysql": "mariadb", "mysqldump": "mariadb-dump"}[program]
         command = [program, "--no-defaults", *login, *options, *arguments]
         return self._run(command, {"MYSQL_PWD": url.password or ""}, input)
 
