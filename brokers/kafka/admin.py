@@ -199,7 +199,9 @@ class Admin(ShareAdmin):
 
     def member_ids(self, group: str, kind: GroupKind) -> set[str]:
         if kind == "share":
-            return self.share_member_ids(group)
+            with suppress(Unsupported):
+                return self.share_member_ids(group)
+            return set()
         # Each of these requests describes only the groups of its own protocol.
         quiet: dict[str, Any] = {"include_authorized_operations": False}
         api = Api.STREAMS_GROUP_DESCRIBE if kind == "streams" else Api.CONSUMER_GROUP_DESCRIBE
@@ -213,8 +215,12 @@ class Admin(ShareAdmin):
 
     def evict(self, member: Member) -> bool:
         """Leaves the group in the member's name. Returns whether it was still in it."""
-        if member.kind == "share":
-            return self.evict_from_share_group(member)
+        # Nobody is in a kind of group that the broker has switched off.
+        with suppress(Unsupported):
+            return self.evict_from_share_group(member) if member.kind == "share" else self._leave(member)
+        return False
+
+    def _leave(self, member: Member) -> bool:
         # Not by a static member's instance id, which its successor may have taken by now.
         identity: dict[str, Any] = {"group_id": member.group, "member_id": member.id}
         if member.kind == "classic":

@@ -212,4 +212,6 @@ def _matches(pattern: str, topic: str) -> bool:
 def _remarks(request: str, reply: Any) -> list[Event]:
     if reply.error_code in ROUTINE:
         return []
-    return [Remark(f"{request} was refused: {reply.error_code.name.upper()}")]
+    lacking = reply.error_code == ErrorCode.unsupported_version
+    why = ", as this broker has that kind of group switched off" * lacking
+    return [Remark(f"{request} was refused: {reply.error_code.name.upper()}{why}")]

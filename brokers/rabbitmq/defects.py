@@ -217,7 +217,7 @@ class ShortDeadline(Transient):
 
     def declare(self, channel: Any) -> None:
         # Since RabbitMQ 4.3, only a quorum queue has such a timeout.
-        arguments = {"x-queue-type": "quorum", "x-consumer-timeout": 2000}
+        arguments = {"x-queue-type": "quorum", "x-consumer-timeout": 2000, "x-delivery-limit": 10**6}
         channel.queue_declare(self.source, durable=True, arguments=arguments)
 
 

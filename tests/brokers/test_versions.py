@@ -14,6 +14,7 @@ from conformance.brokers.rabbitmq.management import Queue
 from conformance.brokers.rabbitmq.sightings import Sightings
 from conformance.brokers.rabbitmq.versions import Behaviour
 from conformance.brokers.runtimes import choice, external
+from conformance.brokers.runtimes.cluster import Nodes
 from conformance.brokers.runtimes.versions import at_version, identified
 from conformance.config.schema import BrokerConfig
 from conformance.errors import ConsumerError, InputError
@@ -154,6 +155,11 @@ def test_the_version_is_the_official_images_tag():
     assert (
         at_version(registry.transport("rabbitmq").server, "3.13.7").image.name == "rabbitmq:3.13.7-management"
     )
+
+
+def test_every_node_of_a_cluster_has_the_version():
+    with closing(Nodes(registry.transport("rabbitmq").cluster, "local", None, "3.13.7")) as cluster:
+        assert [node.broker.version for node in cluster.nodes] == ["3.13.7"] * 3
 
 
 def test_a_run_reports_the_version_that_it_was_given(tmp_path):
