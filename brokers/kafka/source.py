@@ -181,7 +181,8 @@ class KafkaSource(
     def mode(self) -> Mode:
         with self._seen.lock:
             member, acks, commits = self._seen.member, self._seen.acks, self._seen.commits
-        mode = partial(Mode, acks=acks, scope="session", rewindable=commits, windowed=False)
+            own = any(self._group not in group for group in self._seen.groups)
+        mode = partial(Mode, acks=acks, scope="session", rewindable=commits, windowed=False, own_names=own)
         if member is None:
             label = f"assigned partitions, {'with' if acks else 'no'} commits"
             return mode(label, subscription=False)
@@ -393,7 +394,7 @@ class KafkaSource(
             if shared:
                 raise BrokerError(
                     f"the consumer's own group {group!r} has members from outside this scenario: take "
-                    "group.id from CONFORMANCE_GROUP, or run one scenario at a time (-n 0, or set source.name)"
+                    "group.id from CONFORMANCE_GROUP, or use a broker on which nobody else has that group"
                 )
 
 

@@ -1,5 +1,6 @@
 """Finds the config, lays the command line over it, and words what is wrong with it."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -110,7 +111,9 @@ def _read(file: Path) -> Table:
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8, as TOML must be: save it again as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{file} is not valid TOML: {error}") from None
+        bare = re.search(rb"(?m)= *(\d+(?:\.\d+){2,})\s*$", content)
+        hint = f"; write {bare[1].decode()} in quotes" if bare else ""
+        raise InputError(f"{file} is not valid TOML: {error}{hint}") from None
     if file.name == "pyproject.toml" or "tool" in table:
         for key in ("tool", "conformance"):
             table = table.get(_spelling(table, key), {})

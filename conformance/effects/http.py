@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from conformance.config import templates
+from conformance.config.redaction import redact
 from conformance.config.schema import EffectConfig
 from conformance.effects.http_servers import Answer, Request, Server
 from conformance.effects.requests import ids_in, route_of
@@ -101,6 +102,7 @@ class Sink(Store):
             return _answer(bad.status, json.dumps({"error": bad.event.reason}))
         # A service may add a path of its own to the base URL that it is given, or put one in its place.
         route = route_of(self._messages, request.method, request.target.partition("?")[0].removeprefix(base))
+        route = redact(route, self.recorder.secrets)  # A webhook's path is its password.
         decision = await self._write(request, writer, ids, route, body)
         if decision not in _STATUSES:
             return None

@@ -79,6 +79,7 @@ class Calibration:
             widens=isinstance(stage.source, Widenable) and stage.source.can_widen(),
             limits=isinstance(stage.source, HasLimits),
             windowed=mode.windowed,
+            own_names=mode.own_names,
             publishes_dead_letters=publishes_dead_letters,
             effect=stage.turn.aimed.config.kind,
             store=stage.turn.aimed.kind.abilities,

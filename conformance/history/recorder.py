@@ -31,7 +31,7 @@ class Recorder:
     """Stamps events, writes them down and keeps the index current. Any thread may record."""
 
     def __init__(self, path: Path, header: Header, secrets: tuple[str, ...] = ()) -> None:
-        self._secrets = secrets
+        self.secrets = secrets
         self._path = path
         # Once it is set the scenario cannot go on.
         self.shortage: MachineError | None = None
@@ -64,7 +64,7 @@ class Recorder:
             for event in events:
                 for name in _QUOTING.get(type(event), ()):
                     if text := getattr(event, name):
-                        setattr(event, name, redact(text, self._secrets))
+                        setattr(event, name, redact(text, self.secrets))
                 if closed:
                     continue
                 event.n, event.t = len(index.events) + 1, now

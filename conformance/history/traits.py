@@ -56,6 +56,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     beside: tuple[str, ...] = ()
     # The names that the consumer needs and the config does not give. They are created, and not tested.
     created: tuple[str, ...] = ()
+    # It uses a name that the config does not give, and that all scenarios would share.
+    own_names: bool = False
     # The kind of its source, if that is no broker.
     producer: Literal["", "http", "postgres"] = ""
     # The tap can make the broker fail to route its publishes.

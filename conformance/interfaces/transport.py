@@ -96,6 +96,7 @@ class Mode:
     `subscription`: the broker keeps something for this consumer that `Cancellable.cancel` can take away.
     `rewindable`: `Rewindable.rewind` can set this consumer back to the first message.
     `windowed`: the consumer decides how many messages it is sent. If not, in flight means effects begun.
+    `own_names`: it uses a name of its own that all scenarios would share, such as a group id.
     """
 
     label: str
@@ -107,6 +108,7 @@ class Mode:
     subscription: bool = True
     rewindable: bool = False
     windowed: bool = True
+    own_names: bool = False
 
 
 class DeadLetter(NamedTuple):

@@ -12,6 +12,7 @@ from conformance.brokers.runtimes.in_process_proxy import InProcessProxy
 from conformance.brokers.runtimes.versions import at_version, identified
 from conformance.brokers.toxiproxy import ToxiproxyLink, ToxiproxyServer
 from conformance.checks import needs
+from conformance.config.redaction import redact
 from conformance.engine.stage import Servers, Stage
 from conformance.engine.subject import Subject
 from conformance.engine.wiring_check import WiringCheck
@@ -122,15 +123,19 @@ class Venue:
             servers = Servers(server or broker, services, self._proxy)
             stage = stack.enter_context(closing(Stage(self.subject, servers, traits, scenario, folder)))
             if server:
-                stack.callback(lambda: (folder / "broker.log").write_text(server.output(), encoding="utf-8"))
+                stack.callback(self._keep_log, server, folder)
             yield stage
+
+    def _keep_log(self, server: Server, folder: Path) -> None:
+        (folder / "broker.log").write_text(redact(server.output(), self.subject.secrets), encoding="utf-8")
 
     def _apart(self, traits: Traits) -> str:
         """How its scenarios keep out of each other's way."""
         transport = self.subject.transport
         if transport.one_at_a_time(self.broker):
             return "one at a time"
-        return transport.fixed_names if self.subject.has_fixed_names or traits.created else "isolated"
+        shared = self.subject.has_fixed_names or traits.created or traits.own_names
+        return transport.fixed_names if shared else "isolated"
 
     def rehearsal(self, stage: Stage, turn: str = "") -> Rehearsal:
         name = f"{stage.folder.name}/shrinking"

@@ -14,7 +14,7 @@ from conformance.config.schema import SourceConfig
 from conformance.errors import ConsumerError, InputError
 from conformance.interfaces import registry
 from conformance.interfaces.transport import Message, Plan
-from tests.support.harness import Trial
+from tests.support.harness import Trial, wrapped
 
 MESSAGES = [Message(f"m{n}", f"k{n}", 0, 0, f"m{n}".encode()) for n in range(3)]
 
@@ -121,3 +121,12 @@ def test_a_consumer_on_another_name_is_told_which(brokers, transport, name, tmp_
     words = ["env", f"CONFORMANCE_SOURCE={name}", *registry.transport(transport).reference("")]
     with pytest.raises(ConsumerError, match=f"listens on '{name}'"):
         Trial(brokers, transport, shlex.join(words), tmp_path, ["timing.timeout=1s", "timing.patience=1s"])
+
+
+def test_a_group_id_of_its_own_keeps_scenarios_apart(brokers, tmp_path):
+    own = Trial(brokers, "kafka", wrapped("kafka", "", "export CONFORMANCE_GROUP=billing"), tmp_path / "own")
+    given = Trial(brokers, "kafka", "reference", tmp_path / "given")
+    assert (own.venue._apart(own.venue.traits), given.venue._apart(given.venue.traits)) == (
+        "spare servers",
+        "isolated",
+    )

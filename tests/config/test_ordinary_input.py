@@ -88,3 +88,8 @@ def test_nothing_that_is_shown_commands_a_ci_runner():
     assert not any(line.lstrip().startswith("::") for line in shown.splitlines())
     assert not any(command in shown for command in ("##[", "##vso["))
     assert shown.endswith("std::string")
+
+
+def test_an_unquoted_release_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"write 3\.9\.1 in quotes"):
+        read(tmp_path, f"{BASE}broker.version = 3.9.1")
