@@ -121,7 +121,9 @@ class Admin:
     def send(self, subject: str, messages: Sequence[Message]) -> None:
         async def send(client: Client, _: JetStreamContext) -> None:
             for message in messages:
-                await client.publish(subject, message.body, headers=dict(message.headers) or None)
+                await client.publish(
+                    subject, message.body, headers={"Content-Type": message.content_type, **message.headers}
+                )
 
         self._call("publish", send)
 

@@ -217,7 +217,10 @@ class NatsSource(
 
     def dead_letters(self) -> list[DeadLetter]:
         return [
-            DeadLetter(letter.data or b"", any(not name.startswith("Nats-") for name in letter.headers or ()))
+            DeadLetter(
+                letter.data or b"",
+                any(not name.startswith(("Nats-", "Content-Type")) for name in letter.headers or ()),
+            )
             for letter in self._streams.news(self._seen.dead_letter)
         ]
 

@@ -29,7 +29,7 @@ def secrets_in(project: Project) -> tuple[str, ...]:
         *((read_text(folder / name, "consumer.files"), (name,)) for name in config.consumer.files.values()),
     ]
     shown = {name for each in config.sources for name in (each.name, each.dead_letter, *each.retry)}
-    shown |= {each.name for each in config.effects}
+    shown |= {each.name for each in config.effects} | {config.consumer.name}
     certain: dict[str, None] = {}
     possible: dict[str, str] = {}
     for text, key in texts:
@@ -37,8 +37,8 @@ def secrets_in(project: Project) -> tuple[str, ...]:
             continue
         for part in templates.literal_parts(text):
             certain |= dict.fromkeys(form for value in _certain(part, key) for form in _forms(value))
-            for value in _possible(part, key):
-                if value not in shown and not _ORDINARY.fullmatch(value) and not names_a_file(value, folder):
+            for value in () if part in shown else _possible(part, key):
+                if not _ORDINARY.fullmatch(value) and not names_a_file(value, folder):
                     possible |= {form: _name(key) for form in _forms(value)}
     return (*certain, *(Named.of(value, name) for value, name in possible.items() if value not in certain))
 

@@ -15,20 +15,27 @@ SECRET_NAME = (
 )
 _QUOTE = r"""\\*["']"""
 _IS = rf"(?:{_QUOTE})? *[=:] *"
-# In each, the last group that matched is the secret.
-_PATTERNS = [
-    re.compile(pattern, re.IGNORECASE | re.MULTILINE)
-    for pattern in (
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z)|^[a-z0-9+/]{64}\r?$)",
+_IN_A_NAME = "pass pwd secret token credential auth cookie signature _key -key ikey skey tkey ekey gkey"
+# In each, the last group that matched is the secret. It is tried only on text with one of its words: logs can be huge.
+_PATTERNS = {
+    re.compile(pattern, re.IGNORECASE | re.MULTILINE): words.split(" ")
+    for pattern, words in {
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*-----|\Z))": "-----begin",
+        # A line of such a key that is printed by itself.
+        r"^([a-z0-9+/]{64})\r?$": "\n",
         # A password may hold a slash, but digits before one are a port.
-        r"""://((?:[^\s/:@"']{0,128}:(?!\d+/)[^\s"']{0,512}|[^\s/"']{1,512}))@""",
-        rf"(?:authorization|cookie|SharedAccessSignature){_IS}(?:{_QUOTE})?([^\r\n\"'\\]+)",
-        rf"""{SECRET_NAME}{_IS}(?:\\*"((?:\\[^"]|[^"\\\n])*)|\\*'([^'\n]*)|([^\s;&"']+))""",
-        rf"(?<!\S)--[\w-]{{0,40}}{SECRET_NAME} +([^\s-]\S*)",
-        r"\bBearer +([\w.~+/=-]{8,})|[?&](?:key|sig|auth)=([^\s&\"']+)|hooks\.slack\.com/services/([\w/]+)",
-        r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|[sr]k_(?:live|test)_\w+|gh[opsu]_\w{20,}|xox[a-z]-[\w-]+|AKIA\w{16})",
-    )
-]
+        r"""://((?:[^\s/:@"']{0,128}:(?!\d+/)[^\s"']{0,512}|[^\s/"']{1,512}))@""": "@",
+        rf"(?:authorization|cookie|SharedAccessSignature){_IS}(?:{_QUOTE})?([^\r\n\"'\\]+)": "auth cookie signature",
+        rf"""{SECRET_NAME}{_IS}(?:\\*"((?:\\[^"]|[^"\\\n])*)|\\*'([^'\n]*)|([^\s;&"']+))""": _IN_A_NAME,
+        rf"--[\w-]{{0,40}}{SECRET_NAME} +([^\s-]\S*)": "--",
+        r"\bBearer +([\w.~+/=-]{8,})": "bearer",
+        r"[?&](?:key|sig|auth)=([^\s&\"']+)": "key= sig= auth=",
+        r"hooks\.slack\.com/services/([\w/]+)": "slack",
+        r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)": "eyj",
+        r"\b([sr]k_(?:live|test)_\w+|xox[a-z]-[\w-]+|AKIA\w{16})": "k_live k_test xox akia",
+        r"\b(gh[opsu]_\w{20,})": "gho_ ghp_ ghs_ ghu_",
+    }.items()
+}
 
 
 class Named(str):
@@ -45,10 +52,12 @@ class Named(str):
 
 def redact(text: str, secrets: tuple[str, ...] = ()) -> str:
     """Hides each of `secrets`, and what looks like a password, a key or a token."""
-    if secrets:
+    if any(secret in text for secret in secrets):
         text = _any_of(secrets).sub(lambda found: _mask_for(secrets[secrets.index(found[0])]), text)
-    for pattern in _PATTERNS:
-        text = pattern.sub(_masked, text)
+    lowered = text.lower()
+    for pattern, words in _PATTERNS.items():
+        if any(word in lowered for word in words):
+            text = pattern.sub(_masked, text)
     return text
 
 

@@ -5,6 +5,7 @@ import shutil
 import stat
 import subprocess
 from pathlib import Path
+from tempfile import gettempdir
 
 from conformance.brokers.runtimes.cache import cache_root
 from conformance.config.redaction import CODE_SUFFIXES
@@ -17,6 +18,8 @@ MOST_BYTES = 2 * 1024**3
 _CACHES = {
     *(".git", ".hg", ".idea", "__pycache__", "node_modules", ".pytest_cache", ".mypy_cache", ".ruff_cache"),
     *(".hypothesis", ".tox", ".nox", ".gradle", ".cache"),
+    # xdist copies these into a remote worker's folder.
+    *("pytest", "_pytest"),
 }
 # A folder that holds one of these is a cache, or an environment of installed libraries.
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")
@@ -85,7 +88,8 @@ def _is_cache(path: Path) -> bool:
     if path.name in _CACHES:
         return True
     return os.path.isdir(path) and (
-        any(os.path.exists(path / mark) for mark in _CACHE_MARKS) or path == cache_root()
+        any(os.path.exists(path / mark) for mark in _CACHE_MARKS)
+        or path in (cache_root(), Path(gettempdir()))
     )
 
 
