@@ -21,6 +21,17 @@ class HasOutput(Protocol):
 
 
 @runtime_checkable
+class ReadsBack(Protocol):
+    """For a broker that does not keep every publish that passes the tap, as with transactions or deduplication."""
+
+    def published(self) -> list[tuple[str, bytes]]:
+        """All that the consumer has published so far, as its readers would get it: each destination and body.
+
+        Not what went to a source, a retry or dead-letter destination, or a library's own topics. It is polled.
+        """
+
+
+@runtime_checkable
 class Revocable(Protocol):
     def revoke(self, instance: int) -> None:
         """Takes back now what the broker's timer would take from this live instance later."""

@@ -27,7 +27,7 @@ class Options(Section):
 class Message:
     """`lane` is the partition that the message goes to, below `Source.lanes`.
 
-    Only a source that `HasShapes` is given an empty `body`, or one of the last two fields.
+    Only a source that `HasShapes` is given an empty `body`, or one that is `keyless` or `null`.
     """
 
     id: str
@@ -41,6 +41,10 @@ class Message:
     keyless: bool = False
     # The broker is given no value at all, in place of the empty body.
     null: bool = False
+    # The name of one of `Plan.live_sources`, if it goes there.
+    source: str | None = None
+    # The protocol's own, by the names in `Transport.properties`.
+    properties: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Plan:
     `other_sources` are read by the consumer too, and `other_names` written or read. Create them, and leave them idle.
     `tls`: the tap speaks TLS to the consumer. `sasl` is the mechanism with which that has to log in, if any.
     `run_on_node` runs a command beside a node of the harness's own cluster, and gives its output.
+    `live_sources` are published to and followed just as `source` is, and every method of a `Source` covers them too.
+    `paced`: the harness keeps the order of the messages itself, so the broker should let every instance work.
     """
 
     name: str
@@ -70,6 +76,8 @@ class Plan:
     tls: bool = False
     sasl: str | None = None
     run_on_node: Callable[[int, list[str]], str] | None = None
+    live_sources: tuple[SourceConfig, ...] = ()
+    paced: bool = False
 
 
 class Peer(NamedTuple):
@@ -211,6 +219,10 @@ class Transport(ABC):
     cluster: ClusterSpec | None = None
     options: type[Options] = Options
     scale_out = True
+    # It heeds `Plan.live_sources`.
+    several_sources = False
+    # Those that it heeds in `Message.properties`.
+    properties: Collection[str] = ()
     # How scenarios with the consumer's own fixed names keep out of each other's way.
     fixed_names: Literal["isolated", "own server", "spare servers", "one at a time"] = "one at a time"
     advice: Mapping[Symptom, str] = {}
