@@ -9,7 +9,7 @@ from conformance.brokers.kafka.sightings import Sightings
 
 
 class Backlog:
-    """Of the source and the retry topics, by lane."""
+    """Of the sources and the retry topics, by lane."""
 
     def __init__(self, admin: Admin, seen: Sightings) -> None:
         self._admin = admin
@@ -21,7 +21,7 @@ class Backlog:
         settled: dict[int, Settled] = {}
         for topic, lanes in self._places().items():
             with seen.lock:
-                group, shares = seen.retry_groups.get(topic, seen.group), seen.shares
+                group, shares = seen.group_of(topic), seen.is_shared(topic)
                 origins = {index: seen.partitions[lane].origin for index, lane in lanes.items()}
             if shares:
                 found = {index: self._admin.share_state(group, topic, index) for index in lanes}
@@ -44,11 +44,9 @@ class Backlog:
         return {id for id in ids if id is not None}
 
     def _places(self) -> dict[str, dict[int, int]]:
-        """For each topic, the lane of each partition. The source is first: messages only move on from it."""
-        seen = self._seen
-        with seen.lock:
-            source = {seen.source: {lane: lane for lane in range(seen.lanes)}}
-        return source | {topic: {0: lane} for topic, lane in seen.retry_lanes.items()}
+        """For each topic that exists, the lane of each partition."""
+        with self._seen.lock:
+            return {topic: dict(lanes) for topic, lanes in self._seen.places.items() if lanes}
 
 
 class Tail:
@@ -58,6 +56,10 @@ class Tail:
         self._admin = admin
         self._topic = topic
         self._offsets = dict.fromkeys(range(partitions), 0)
+
+    def include(self, starts: Mapping[int, int]) -> None:
+        """Follows these partitions too, each from its offset."""
+        self._offsets = {**starts, **self._offsets}
 
     def read(self) -> list[Record]:
         ends = self._admin.end_offsets(self._topic, self._offsets)

@@ -98,8 +98,12 @@ class Membership:
         seen.applications.add(request.group_id)
         for part in request.topology.subtopologies if request.topology else ():
             seen.needed.update(part.source_topics)
-            patterned = any(_matches(pattern, seen.source) for pattern in part.source_topic_regex)
-            seen.subtopologies[part.subtopology_id] = (*part.source_topics, *[seen.source] * patterned)
+            patterned = (
+                topic
+                for topic in seen.sources
+                if any(_matches(each, topic) for each in part.source_topic_regex)
+            )
+            seen.subtopologies[part.subtopology_id] = (*part.source_topics, *patterned)
         return self._reconcile(request, "streams", "StreamsGroupHeartbeat")
 
     def _given(self, reply: Any) -> Iterable[Any] | None:

@@ -48,6 +48,7 @@ class Shares:
             served = lanes - {result.partition_index for result in results if result.error_code}
             events += [Subscribed(lane) for lane in sorted(served - self._subscribed) if lane >= 0]
             self._subscribed = (self._subscribed & lanes) | served
+            self._start.fetched_lanes |= served
             return events + [event for result in results for event in self._deliveries(result)]
 
         return Exchange(self._events(answers), on_reply)

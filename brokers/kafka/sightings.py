@@ -123,6 +123,12 @@ def _move(offset: int, source: list[int], target: list[int]) -> bool:
     return True
 
 
+def _index(entry: Any) -> int:
+    if isinstance(entry, int):
+        return entry
+    return int(entry.partition if hasattr(entry, "partition") else entry.partition_index)
+
+
 def _renumbered(entry: Any, lane: int) -> Any:
     if isinstance(entry, int):
         return lane
@@ -139,9 +145,11 @@ class Sightings:
     `record_lock` is how many seconds a share group's member may keep a record.
     `poll_intervals` has the rebalance timeouts, in seconds, with which members have joined each group.
     `edges` are the ends of the source, `earliest` or `latest`, for whose offsets the consumer has asked.
-    A retry topic has one partition, which is followed as a lane below zero.
+    `places` has the lane of each partition that is followed. Those of `live` and `retry` topics are below zero.
+    `acknowledged` are the followed topics that it has committed on, or was given by a group.
+    `written` has the lowest offset that it was given in each partition of each topic that it has produced to.
     `groups` has a member of each group that the consumer has used, and `others` the unknown topics it asked for.
-    `needed` are the topics that it has subscribed to or would have a broker create, and `made` those it created.
+    `needed` are the topics that it has subscribed to or asked for, and `made` those it created.
     `applications` are the groups of Kafka Streams, and `subtopologies` what each part of its topology reads.
     """
 
@@ -169,12 +177,22 @@ class Sightings:
     fetch_bytes: int = 0
     sasl: str | None = None
     node_id: int | None = None
+    live: tuple[str, ...] = ()
+    live_dead_letters: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.lock = threading.Lock()
-        self.retry_lanes = {topic: -number for number, topic in enumerate(self.retry, 1)}
-        self.retry_groups: dict[str, str] = {}
-        self.partitions = {lane: Partition() for lane in (*range(self.lanes), *self.retry_lanes.values())}
+        self.sources = (self.source, *self.live)
+        self.dead_letters = (self.dead_letter, *self.live_dead_letters)
+        # The sources are first: messages only move on from them.
+        self.places: dict[str, dict[int, int]] = {topic: {} for topic in (*self.sources, *self.retry)}
+        self.partitions: dict[int, Partition] = {}
+        self.widen(self.source, self.lanes)
+        for topic in self.retry:
+            self.widen(topic, 1)
+        self.acknowledged: set[str] = set()
+        self.written: dict[str, dict[int, int]] = {}
+        self._groups_of: dict[str, str] = {}
         self.groups: dict[str, Member] = {}
         self.poll_intervals: dict[str, set[float]] = {}
         self.others: set[str] = set()
@@ -206,19 +224,43 @@ class Sightings:
         prefixes = tuple(f"{group}-" for group in self.applications)
         return topic.startswith(prefixes) and bool(INTERNAL_TOPIC.fullmatch(topic))
 
-    def widen(self, lanes: int) -> None:
-        """The consumer has created the source with so many partitions, or one has been added."""
-        self.partitions |= {lane: Partition() for lane in range(self.lanes, lanes)}
-        self.lanes = max(self.lanes, lanes)
+    def widen(self, topic: str, partitions: int) -> None:
+        """A followed topic has been created with so many partitions, or one has been added."""
+        lanes = self.places[topic]
+        for index in range(len(lanes), partitions):
+            lanes[index] = index if topic == self.source else min([0, *self.partitions]) - 1
+            self.partitions[lanes[index]] = Partition()
+        self.lanes = len(self.places[self.source])
 
-    def follow(self, start: Start, group: str, lanes: Collection[int]) -> None:
+    def follow(self, start: Start, group: str, lanes: Collection[int], *, acks: bool = True) -> None:
         """The consumer keeps its offsets for these lanes in `group`."""
         self.groups.setdefault(group, Member(group, "", "classic"))
+        topics = [
+            topic for topic, places in self.places.items() if not set(places.values()).isdisjoint(lanes)
+        ]
+        if acks:
+            self.acknowledged.update(topics)
         if start.ended:
             return
         if any(lane >= 0 for lane in lanes):
             self.group = group
-        self.retry_groups |= {topic: group for topic, lane in self.retry_lanes.items() if lane in lanes}
+        self._groups_of |= dict.fromkeys(topics, group)
+
+    def group_of(self, topic: str) -> str:
+        return self.group if topic == self.source else self._groups_of.get(topic, self.group)
+
+    def is_shared(self, topic: str) -> bool:
+        """Does a share group read it?"""
+        member = self.groups.get(self.group_of(topic))
+        return member is not None and member.kind == "share"
+
+    def is_acknowledged(self, topic: str) -> bool:
+        return topic in self.acknowledged if topic in self.sources else self.acks
+
+    def reads_live(self) -> bool:
+        """Has a running start fetched from every partition of the live sources?"""
+        fetched = {lane for start in self.running.values() for lane in start.fetched_lanes}
+        return all(self.places[topic] and fetched >= set(self.places[topic].values()) for topic in self.live)
 
     def topic_name(self, topic: object) -> str:
         """Of a topic's entry in any message. Newer versions give only its id."""
@@ -227,13 +269,14 @@ class Sightings:
         return name or (topic_id and self.topic_names.get(topic_id)) or str(topic_id)
 
     def of_source(self, topics: Iterable[Any]) -> Iterator[Any]:
-        """The entries of the source's partitions, and of the retry topics' under their lanes."""
+        """The entries of the source's partitions, and of the other followed topics' under their lanes."""
         for topic in topics:
             name = self.topic_name(topic)
             if name == self.source:
                 yield from topic.partitions
-            elif name in self.retry_lanes:
-                yield from (_renumbered(entry, self.retry_lanes[name]) for entry in topic.partitions)
+            elif lanes := self.places.get(name):
+                known = (entry for entry in topic.partitions if _index(entry) in lanes)
+                yield from (_renumbered(entry, lanes[_index(entry)]) for entry in known)
 
     def commits_in(self, request: Any) -> dict[int, int]:
         return {

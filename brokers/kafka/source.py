@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 from kio.schema.errors import ErrorCode
 
@@ -13,6 +14,7 @@ from conformance.brokers.kafka.backlog import Backlog, Tail
 from conformance.brokers.kafka.client import DEADLINE_SECONDS, RETRY_SECONDS, Unreachable
 from conformance.brokers.kafka.codec import KafkaCodec
 from conformance.brokers.kafka.leaders import OFFSETS_TOPIC, Leaders
+from conformance.brokers.kafka.publications import Publications
 from conformance.brokers.kafka.publisher import Publisher, TransactionalPublisher
 from conformance.brokers.kafka.records import BATCH_BYTES, Compression, headers
 from conformance.brokers.kafka.sasl import enrol
@@ -42,6 +44,7 @@ from conformance.sdk import (
     Mode,
     Peer,
     Plan,
+    ReadsBack,
     Rewindable,
     Role,
     Shapes,
@@ -64,6 +67,7 @@ LONGEST_REQUEST_TIMEOUT = 320.0
 class KafkaSource(
     Source,
     HasOutput,
+    ReadsBack,
     HasSessions,
     Cancellable,
     Rewindable,
@@ -83,8 +87,8 @@ class KafkaSource(
         self._admin = Admin(broker.address, broker.nodes)
         self._leaders = Leaders(self._admin, broker.nodes)
         self._topics = topics = Topics(self._admin, plan, external=self._external)
-        self._exists = not topics.consumer_owned
-        self.lanes = PARTITIONS if self._exists else 1
+        self._paced = plan.paced
+        self.lanes = 1 if topics.consumer_owned else PARTITIONS
         self._lane_of_key: dict[str, int] = {}
         self._seen = Sightings(
             topics.source,
@@ -93,15 +97,18 @@ class KafkaSource(
             self.lanes,
             plan.identify,
             output=topics.output,
-            retry=plan.source.retry,
+            retry=topics.retry,
             identify_output=plan.identify_output,
             sasl=plan.sasl,
+            live=topics.live,
+            live_dead_letters=topics.live_dead_letters,
         )
         self._backlog = Backlog(self._admin, self._seen)
-        self._letters = Tail(self._admin, topics.dead_letter, PARTITIONS)
+        self._letters = [Tail(self._admin, topic, PARTITIONS) for topic in self._seen.dead_letters]
+        self._publications = Publications(self._admin, self._seen, topics)
         self._outputs = Tail(self._admin, topics.output, 1) if topics.output else None
         publisher = TransactionalPublisher if transactions else Publisher
-        self._publisher = publisher(self._admin, self._seen.source, compression)
+        self._publishers = {topic: publisher(self._admin, topic, compression) for topic in self._seen.sources}
         self._published: set[str] = set()
         self._header_names: set[str] = set()
         with ExitStack() as undo:
@@ -142,11 +149,15 @@ class KafkaSource(
         }
 
     def attached(self) -> bool:
-        if not self._exists and (lanes := self._topics.read_back()):
-            with self._seen.lock:
-                self._seen.widen(lanes)
-            self.lanes, self._exists = lanes, True
-        return self._exists
+        exists = self._read_back()
+        with self._seen.lock:
+            return exists and self._seen.reads_live()
+
+    def _read_back(self) -> bool:
+        """Is the first source there?"""
+        if exists := self._topics.read_back(self._seen):
+            self.lanes = self._seen.lanes
+        return exists
 
     def missing(self) -> set[str]:
         return self._topics.missing(self._seen)
@@ -157,15 +168,21 @@ class KafkaSource(
     def publish(self, messages: Sequence[Message]) -> None:
         self._published.update(message.id for message in messages)
         self._header_names.update(name for message in messages for name in headers(message))
-        if self._topics.consumer_owned:
-            messages = [replace(message, lane=self._lane_of(message.key)) for message in messages]
-        self._publisher.publish(messages)
+        self._read_back()
+        for topic, run in groupby(messages, lambda message: message.source or self._seen.source):
+            self._publishers[topic].publish([replace(each, lane=self._lane_of(topic, each)) for each in run])
 
-    def _lane_of(self, key: str) -> int:
-        """A message can be made before the partitions are known, yet a key must stay on one."""
-        if not self.attached():
-            raise BrokerError(f"the consumer has not created the topic {self._seen.source!r}")
-        return self._lane_of_key.setdefault(key, len(self._lane_of_key) % self.lanes)
+    def _lane_of(self, topic: str, message: Message) -> int:
+        if not self._topics.exists(topic):
+            raise BrokerError(f"the consumer has not created the topic {topic!r}")
+        partitions = len(self._seen.places[topic])
+        if self._paced or topic not in self._topics.of_consumer:
+            return message.lane % partitions
+        # A message can be made before the partitions are known, yet a key must stay on one.
+        return self._lane_of_key.setdefault(message.key, len(self._lane_of_key)) % partitions
+
+    def published(self) -> list[tuple[str, bytes]]:
+        return self._publications.so_far()
 
     def shapes(self) -> Shapes:
         return Shapes(largest=BATCH_BYTES, keyless=True, null=True)
@@ -181,7 +198,9 @@ class KafkaSource(
     def mode(self) -> Mode:
         with self._seen.lock:
             member, acks, commits = self._seen.member, self._seen.acks, self._seen.commits
-            own = any(self._group not in group for group in self._seen.groups)
+            # Plays side by side would read each other's records back, and delete each other's topics.
+            topics = (*self._seen.made, *self._seen.written) if self._paced else ()
+            own = any(self._group not in name for name in (*self._seen.groups, *topics))
         mode = partial(Mode, acks=acks, scope="session", rewindable=commits, windowed=False, own_names=own)
         if member is None:
             label = f"assigned partitions, {'with' if acks else 'no'} commits"
@@ -206,7 +225,7 @@ class KafkaSource(
         if seen.shares:
             name, most = "group.share.delivery.count.limit", self._admin.delivery_limit()
             limits.append(Limit(name, "deliveries", most, "discards", provisioned=True))
-        if self.attached() and (retention := self._admin.retention(seen.source)):
+        if self._read_back() and (retention := self._admin.retention(seen.source)):
             seconds, chosen = retention
             if chosen or self._topics.consumer_owned:
                 limits.append(Limit("retention.ms", "age", seconds, "discards", provisioned=not chosen))
@@ -242,21 +261,27 @@ class KafkaSource(
         return Watchdog(setting, most=LONGEST_REQUEST_TIMEOUT)
 
     def drained(self) -> bool:
-        if not self.attached():
+        if not self._read_back():
             return True
         self._refuse_shared_group()
-        with self._seen.lock:
-            acks = self._seen.acks
-            fetched = {lane: Settled(each.position) for lane, each in self._seen.partitions.items()}
+        seen = self._seen
+        with seen.lock:
+            acks = any(map(seen.is_acknowledged, seen.places))
+            fetched = {
+                lane: Settled(seen.partitions[lane].position)
+                for topic, lanes in seen.places.items()
+                if not seen.is_acknowledged(topic)
+                for lane in lanes.values()
+            }
         # Offsets alone would not do: markers and aborted records can follow the last message.
-        return not any(self._backlog.beyond(self._backlog.settled() if acks else fetched))
+        return not any(self._backlog.beyond((self._backlog.settled() if acks else {}) | fetched))
 
     def pending(self) -> set[str]:
-        if not self.attached():
+        if not self._read_back():
             return set()
         self._refuse_shared_group()
         settled = self._backlog.settled()
-        if self._seen.shares:
+        if any(map(self._seen.is_shared, self._seen.places)):
             # A record on its last delivery is archived once its lock goes, which may be yet to happen.
             limit = self._admin.delivery_limit()
             with self._seen.lock:
@@ -268,7 +293,8 @@ class KafkaSource(
     def dead_letters(self) -> list[DeadLetter]:
         return [
             DeadLetter(record.value, cause=bool(record.header_names - self._header_names))
-            for record in self._letters.read()
+            for letters in self._letters
+            for record in letters.read()
         ]
 
     def outputs(self) -> list[bytes]:
@@ -291,7 +317,9 @@ class KafkaSource(
         return self._evict_ended()
 
     def lapsed(self, instance: int) -> bool:
-        members = self._members(instance)
+        with self._seen.lock:
+            followed = set(map(self._seen.group_of, self._seen.places))
+        members = [member for member in self._members(instance) if member.group in followed]
         groups = {(member.group, member.kind) for member in members}
         present = {member_id for group in groups for member_id in self._admin.member_ids(*group)}
         return not any(member.id in present for member in members)
@@ -345,7 +373,7 @@ class KafkaSource(
         self._admin.add_partition(self._seen.source, self.lanes)
         self.lanes += 1
         with self._seen.lock:
-            self._seen.widen(self.lanes)
+            self._seen.widen(self._seen.source, self.lanes)
 
     def close(self) -> None:
         with self._undo:

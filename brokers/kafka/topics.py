@@ -26,9 +26,18 @@ class Topics:
         self.source = config.name or plan.name
         self.dead_letter = config.dead_letter or f"{plan.name}-dead"
         self.output = None if plan.output is None else plan.output or f"{plan.name}-output"
-        own = [name for name in (config.name, config.dead_letter, plan.output, *config.retry) if name]
-        self._others = (*plan.other_sources, *plan.other_names)
-        own += self._others
+        self._paced = plan.paced
+        configs = (config, *plan.live_sources)
+        self.live = tuple(each.name for each in plan.live_sources if each.name)
+        self.of_consumer = [each.name or self.source for each in configs if each.owner == "consumer"]
+        self._awaited = list(self.of_consumer)
+        # Sources may share these.
+        letters = dict.fromkeys(each.dead_letter for each in configs if each.dead_letter)
+        self.live_dead_letters = tuple(name for name in letters if name != self.dead_letter)
+        self.retry = tuple(dict.fromkeys(name for each in configs for name in each.retry))
+        own = [name for name in (config.name, *self.live, *letters, plan.output, *self.retry) if name]
+        others = (*plan.other_sources, *(name for name in plan.other_names if name not in own))
+        own += others
         self.fixed = bool(own) or self.consumer_owned
         for name in own:
             if not LEGAL_NAME.fullmatch(name):
@@ -36,9 +45,9 @@ class Topics:
             if own.count(name) > 1:
                 raise InputError(f"the topic {name!r} is named twice under [source] and [effect]")
         # With one partition, the output shows the order of all effects, whatever their keys.
-        single = [*config.retry, *filter(None, [self.output])]
+        single = [*self.retry, *filter(None, [self.output])]
         self.partitions = {self.source: PARTITIONS, self.dead_letter: PARTITIONS} | dict.fromkeys(single, 1)
-        self.partitions |= dict.fromkeys(self._others, PARTITIONS)
+        self.partitions |= dict.fromkeys((*self.live, *self.live_dead_letters, *others), PARTITIONS)
 
     def create(self, seen: Sightings) -> None:
         admin = self._admin
@@ -54,21 +63,30 @@ class Topics:
                 self._delete(present)
             if self._external:
                 self._older_groups = admin.group_ids()
-        if self.consumer_owned:
-            self._ours.append(self.source)
+        self._ours += self.of_consumer
         wanted = {name: count for name, count in self.partitions.items() if name not in self._ours}
         created = admin.create_topics(wanted)
         self._ours += created.values()
         seen.topic_names.update(created)
+        for name in self.live:
+            seen.widen(name, wanted.get(name, 0))
         if taken := sorted(wanted.keys() - created.values()):
             raise InputError(f"the topic {taken[0]!r} was just created by someone else on this broker")
         # This answers once the partitions serve, which spares the consumer a backoff.
         for name, count in wanted.items():
             admin.end_offsets(name, range(count))
 
-    def read_back(self) -> int:
-        """How many partitions the source has; 0 until the consumer has created it."""
-        return self._admin.partition_counts([self.source]).get(self.source, 0)
+    def read_back(self, seen: Sightings) -> bool:
+        """Learns the partitions of the sources that the consumer has created by now. Is the first there?"""
+        if self._awaited:
+            for name, count in self._admin.partition_counts(self._awaited).items():
+                self._awaited.remove(name)
+                with seen.lock:
+                    seen.widen(name, count)
+        return self.exists(self.source)
+
+    def exists(self, source: str) -> bool:
+        return source not in self._awaited
 
     def missing(self, seen: Sightings) -> set[str]:
         with seen.lock:
@@ -87,7 +105,8 @@ class Topics:
         if streams:
             made.update(filter(seen.is_internal, self._admin.topic_names() - self._older_topics))
         # Without fixed names, scenarios run side by side, and another may be using what this one made.
-        made = {name for name in made if self.fixed or self.source in name}
+        # Paced ones do not, if the consumer has made a topic: see `Mode.own_names`.
+        made = {name for name in made if self.fixed or self._paced or self.source in name}
         if names := list({*self._ours, *made}):
             self._delete(names)
 
@@ -102,7 +121,7 @@ class Topics:
         self._admin.delete_topics(names)
         deadline = time.monotonic() + DEADLINE_SECONDS
         # The controller answers before the broker has heard, and the next scenario takes the same names.
-        while self.fixed and self._admin.partition_counts(names):
+        while (self.fixed or self._paced) and self._admin.partition_counts(names):
             if time.monotonic() > deadline:
                 raise BrokerError(f"Kafka still has one of the deleted topics {', '.join(names)}")
             time.sleep(RETRY_SECONDS)

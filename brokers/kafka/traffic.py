@@ -54,11 +54,11 @@ class Traffic:
     def offset_fetch(self, request: Any) -> Exchange:
         """Shows the group of a consumer that assigns itself partitions, before its first commit."""
         seen = self._seen
-        known = {seen.source: 0, **seen.retry_lanes}
+        known = {topic: lanes[0] for topic, lanes in seen.places.items() if lanes}
         for asked in getattr(request, "groups", [request]):
             lanes = [known[name] for name in map(seen.topic_name, asked.topics or ()) if name in known]
             if lanes and not self._start.members:
-                seen.follow(self._start, asked.group_id, lanes)
+                seen.follow(self._start, asked.group_id, lanes, acks=False)
         return Exchange()
 
     def commit(self, request: Any) -> Exchange:
@@ -92,24 +92,27 @@ class Traffic:
         written: dict[int, list[str]] = {}
         for topic in request.topic_data:
             name = seen.topic_name(topic)
+            seen.written.setdefault(name, {})
             for partition in topic.partition_data:
                 ids = [
                     id for record in unpack(partition.records)[0] for id in self._named(name, record.value)
                 ]
                 visible = name == seen.output and not transaction
-                events += [Republished(id, name, name == seen.dead_letter, visible) for id in ids]
+                events += [Republished(id, name, name in seen.dead_letters, visible) for id in ids]
                 if name == seen.output:
                     written[partition.index] = ids
-        if not (transaction and written):
-            return Exchange(events)
-        staged = self._start.outputs.setdefault(transaction, {})
+        staged = self._start.outputs.setdefault(transaction, {}) if transaction and written else {}
 
         def on_reply(reply: Any) -> list[Event]:
             for topic in reply.responses:
-                for result in topic.partition_responses if seen.topic_name(topic) == seen.output else ():
+                name = seen.topic_name(topic)
+                lowest = seen.written.setdefault(name, {})
+                for result in (each for each in topic.partition_responses if not each.error_code):
+                    index, offset = result.index, result.base_offset
+                    lowest[index] = min(offset, lowest.get(index, offset))
                     # By offset, because a batch that is sent again is stored once.
-                    if not result.error_code:
-                        staged[result.index, result.base_offset] = written.get(result.index, [])
+                    if name == seen.output:
+                        staged[index, offset] = written.get(index, [])
             return []
 
         return Exchange(events, on_reply)
@@ -121,22 +124,20 @@ class Traffic:
         return (topic == seen.output and seen.identify_output(body)) or [id]
 
     def metadata(self, request: Any) -> Exchange:
-        """A consumer of a topic that does not exist gets no further than asking for it."""
+        """A consumer or producer of a topic that does not exist gets no further than asking for it."""
         seen = self._seen
-        known = {seen.source, seen.dead_letter, seen.output, *seen.retry, *seen.others}
+        known = {*seen.places, *seen.dead_letters, seen.output, *seen.others}
         asked = {topic.name for topic in request.topics or () if topic.name}
         others = sorted(name for name in asked - known if not INTERNAL_TOPIC.fullmatch(name))
         seen.others.update(others)
-        # librdkafka asks for all of its subscription at once, and leaves what does not exist out of its join.
-        if getattr(request, "allow_auto_topic_creation", True) or seen.source in asked:
-            seen.needed |= asked
+        seen.needed |= asked
 
         def on_reply(reply: Any) -> list[Event]:
             for topic in reply.topics:
                 if topic.name and getattr(topic, "topic_id", None):
                     seen.topic_names[topic.topic_id] = topic.name
-                if topic.name == seen.source:
-                    seen.widen(len(topic.partitions))
+                if topic.name in seen.sources:
+                    seen.widen(topic.name, len(topic.partitions))
             return []
 
         return Exchange([Listening(name) for name in others], on_reply)

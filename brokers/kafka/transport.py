@@ -26,6 +26,7 @@ class Kafka(Transport):
     server = KafkaServer()
     cluster = KafkaCluster()
     options = KafkaOptions
+    several_sources = True
     fixed_names = "spare servers"
     tls_scheme = ""
     sasl_login = (USER, PASSWORD)

@@ -31,6 +31,7 @@ class Lock(NamedTuple):
     id: str
     ref: str
     instance: int
+    queue: str
 
 
 @dataclass
@@ -45,6 +46,15 @@ class Sightings:
     locks: dict[str, Lock] = field(default_factory=dict)
     unsettled: set[str] = field(default_factory=set)
     deletes: bool = False
+    # The further sources, each with its dead-letter queue.
+    live: dict[str, str] = field(default_factory=dict)
+    # The sources that the consumer has asked to read, and the queues that it could not send to.
+    read: set[str] = field(default_factory=set)
+    not_found: set[str] = field(default_factory=set)
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return {self.source: self.dead_letter, **self.live}
 
 
 class MemoryCodec(Codec, RefusesPublishes):
@@ -81,12 +91,16 @@ class MemoryCodec(Codec, RefusesPublishes):
                 first, self._subscribed = not self._subscribed, True
                 return [Subscribed()] if first else []
             case ["queues", name, "receive" | "receive-and-delete"]:
-                return [Listening(name)]
+                if name not in seen.live:
+                    return [Listening(name)]
+                seen.read.add(name)
             case ["queues", name, "messages"] if id := seen.identify(piece.body):
                 output = name == seen.output
                 ids = (output and seen.identify_output(piece.body)) or [id]
-                return [Republished(each, name, name == seen.dead_letter, output) for each in ids]
-            case ["queues", seen.source, "locks", token, how] if lock := seen.locks.get(token):
+                return [Republished(each, name, name in seen.sources.values(), output) for each in ids]
+            case ["queues", name, "locks", token, how] if (
+                lock := seen.locks.get(token)
+            ) and lock.queue == name:
                 if how in ("complete", "dead-letter"):
                     return [Acked(lock.id, lock.ref, how)]
                 if how in ("abandon", "renew"):
@@ -96,17 +110,22 @@ class MemoryCodec(Codec, RefusesPublishes):
     def _response(self, piece: Piece) -> list[Event]:
         assert isinstance(piece.head, h11.Response)
         seen, path = self._seen, self._asked.popleft() if self._asked else []
+        if piece.head.status_code == 404 and len(path) == 3 and path[::2] == ["queues", "messages"]:
+            seen.not_found.add(path[1])
         if piece.head.status_code >= 400:
             return [Remark(f"{piece.head.status_code}: {piece.body[:200].decode(errors='replace')}")]
         match path:
-            case ["queues", seen.source, "receive" | "receive-and-delete"] if id := seen.identify(piece.body):
+            case ["queues", name, "receive" | "receive-and-delete"] if name in seen.sources and (
+                id := seen.identify(piece.body)
+            ):
                 headers = dict(piece.head.headers)
                 ref, token = headers[b"sequence"].decode(), headers.get(b"lock-token", b"").decode()
+                ref += f" in {name}" * (name != seen.source)
                 if token:
-                    seen.locks[token] = Lock(id, ref, self._instance)
+                    seen.locks[token] = Lock(id, ref, self._instance, name)
                     seen.unsettled.add(token)
                 return [Delivered(id, ref, redelivered=headers[b"delivery-count"] != b"1", settled=not token)]
-            case ["queues", seen.source, "locks", token, "complete" | "dead-letter"] if token in seen.locks:
+            case ["queues", _, "locks", token, "complete" | "dead-letter"] if token in seen.locks:
                 seen.unsettled.discard(token)
                 return [Confirmed(seen.locks[token].id, seen.locks[token].ref, reply=True)]
         return []

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ from conformance.sdk import (
     BrokerError,
     Codec,
     DeadLetter,
+    FindsMissing,
     Forgotten,
     HasOutput,
     HasShapes,
@@ -30,9 +32,9 @@ from conformance.sdk import (
 )
 
 
-class MemorySource(Source, HasOutput, Revocable, HasShapes):
+class MemorySource(Source, HasOutput, Revocable, HasShapes, FindsMissing):
     def __init__(self, broker: Broker, plan: Plan) -> None:
-        if plan.source.owner == "consumer" or plan.source.retry:
+        if any(each.owner == "consumer" or each.retry for each in (plan.source, *plan.live_sources)):
             raise InputError("on memory, the harness makes every queue: unset source.owner and source.retry")
         self._broker = broker
         self._plan = plan
@@ -43,20 +45,20 @@ class MemorySource(Source, HasOutput, Revocable, HasShapes):
             plan.identify,
             plan.identify_output,
         )
-        self._names = list(filter(None, [seen.source, seen.dead_letter, seen.output]))
-        self._names += [*plan.other_sources, *plan.other_names]
+        seen.live = {
+            each.name: each.dead_letter or seen.dead_letter for each in plan.live_sources if each.name
+        }
+        names = [*seen.sources, *seen.sources.values(), seen.output, *plan.other_sources, *plan.other_names]
+        self._names = list(filter(None, dict.fromkeys(names)))
         self._published: set[str] = set()
         self._create()
 
     def _create(self) -> None:
         self._read: Counter[str] = Counter()
-        settings = {
-            "lock_seconds": self._plan.lease,
-            "keyed": self._plan.ordered,
-            "dead_letter": self._seen.dead_letter,
-        }
+        settings = {"lock_seconds": self._plan.lease, "keyed": self._plan.ordered}
         for name in self._names:
-            self._ask("PUT", name, settings)
+            dead_letter = self._seen.live.get(name, self._seen.dead_letter)
+            self._ask("PUT", name, {**settings, "dead_letter": dead_letter})
 
     def variables(self, address: Address) -> Mapping[str, str]:
         return {
@@ -72,15 +74,22 @@ class MemorySource(Source, HasOutput, Revocable, HasShapes):
 
     def publish(self, messages: Sequence[Message]) -> None:
         self._published.update(message.id for message in messages if message.body)
-        items = [
-            {
-                "body": b64encode(m.body).decode(),
-                "key": "" if m.keyless else m.key,
-                "headers": {"Content-Type": m.content_type, **m.headers},
-            }
-            for m in messages
-        ]
-        self._ask("PATCH", self._seen.source, items)
+        for name, run in groupby(messages, lambda message: message.source or self._seen.source):
+            items = [
+                {
+                    "body": b64encode(m.body).decode(),
+                    "key": "" if m.keyless else m.key,
+                    "headers": {"Content-Type": m.content_type, **m.headers},
+                }
+                for m in run
+            ]
+            self._ask("PATCH", name, items)
+
+    def attached(self) -> bool:
+        return all(name in self._seen.read for name in self._seen.live)
+
+    def missing(self) -> set[str]:
+        return self._seen.not_found.difference(self._names)
 
     def shapes(self) -> Shapes:
         return Shapes(largest=1_000_000, keyless=True)
@@ -92,15 +101,17 @@ class MemorySource(Source, HasOutput, Revocable, HasShapes):
         return Mode(label, acks=True, lease=self._plan.lease, scope="message", subscription=False)
 
     def drained(self) -> bool:
-        return not self._ask("GET", self._seen.source)
+        return not any(self._ask("GET", name) for name in self._seen.sources)
 
     def pending(self) -> set[str]:
-        bodies = (b64decode(item["body"]) for item in self._ask("GET", self._seen.source))
+        bodies = (b64decode(item["body"]) for name in self._seen.sources for item in self._ask("GET", name))
         return set(filter(None, map(self._plan.identify, bodies)))
 
     def dead_letters(self) -> list[DeadLetter]:
         return [
-            DeadLetter(b64decode(item["body"]), item["cause"]) for item in self._news(self._seen.dead_letter)
+            DeadLetter(b64decode(item["body"]), item["cause"])
+            for name in dict.fromkeys(self._seen.sources.values())
+            for item in self._news(name)
         ]
 
     def outputs(self) -> list[bytes]:
@@ -112,7 +123,7 @@ class MemorySource(Source, HasOutput, Revocable, HasShapes):
         tokens = [token for token in seen.unsettled.copy() if seen.locks[token].instance == instance]
         for token in tokens:
             seen.unsettled.discard(token)
-            self._ask("POST", seen.source, action=f"/locks/{token}/abandon")
+            self._ask("POST", seen.locks[token].queue, action=f"/locks/{token}/abandon")
         return "the harness ended its locks, to spare the wait" if tokens else None
 
     def revoke(self, instance: int) -> None:

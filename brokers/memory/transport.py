@@ -15,6 +15,7 @@ ADVICE = {
 class Memory(Transport):
     name = "memory"
     server = MemoryQueues()
+    several_sources = True
     fixed_names = "own server"
     advice = ADVICE
 

@@ -21,11 +21,13 @@ from conformance.brokers.mqtt.packets import (
     prefixed,
     sized,
 )
-from conformance.sdk import Broker, BrokerError, Message, ProtocolError
+from conformance.sdk import Broker, BrokerError, InputError, Message, ProtocolError
 
 TIMEOUT = 15.0
 KEEP_ALIVE = 60
 MAX_WINDOW = 100
+LONGEST_FIELD = 65_535
+PROPERTIES = {"response_topic": Property.RESPONSE_TOPIC, "correlation_data": Property.CORRELATION_DATA}
 
 
 @contextmanager
@@ -141,4 +143,15 @@ def _properties(message: Message) -> bytes:
     headers = (
         bytes([Property.USER]) + prefixed(name) + prefixed(value) for name, value in message.headers.items()
     )
-    return sized(bytes([Property.CONTENT_TYPE]) + prefixed(message.content_type) + b"".join(headers))
+    own = (_property(name, text) for name, text in message.properties.items())
+    return sized(bytes([Property.CONTENT_TYPE]) + prefixed(message.content_type) + b"".join((*own, *headers)))
+
+
+def _property(name: str, text: str) -> bytes:
+    if name not in PROPERTIES:
+        raise InputError(f"MQTT has no property {name!r}, only {' and '.join(PROPERTIES)}")
+    if len(text.encode()) > LONGEST_FIELD:
+        raise InputError(f"the property {name} has more than {LONGEST_FIELD} bytes")
+    if name == "response_topic" and not (text and text.isprintable() and {"+", "#"}.isdisjoint(text)):
+        raise InputError(f"the property response_topic must be one topic, with no wildcard, not {text!r}")
+    return bytes([PROPERTIES[name]]) + prefixed(text)

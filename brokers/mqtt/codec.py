@@ -135,8 +135,7 @@ class MqttCodec(Codec, RefusesPublishes):
             case Kind.PUBLISH:
                 return self._publish(Publish.read(packet, self._link.version))
             case Kind.PUBREL:
-                ids = self._seen.unreleased.get((self._link.client_id, fields.number(2)), ())
-                return [Republished(id, self._seen.output or "", output=True) for id in ids]
+                return list(self._seen.unreleased.get((self._link.client_id, fields.number(2)), ()))
             case Kind.PUBCOMP:
                 if (copy := session.in_flight.get(fields.number(2))) and copy.qos == 2 and copy.acked:
                     session.release(copy)
@@ -157,13 +156,19 @@ class MqttCodec(Codec, RefusesPublishes):
             return []
         output = topic == seen.output
         ids = (output and seen.identify_output(publish.body)) or [id]
-        if output and publish.qos == 2:
+        dead_letter = topic in seen.dead_letters
+        events = passed_on = [
+            Republished(each, topic, dead_letter, output and publish.qos < 2) for each in ids
+        ]
+        if publish.qos == 2 and (output or seen.paced):
             # The broker passes it on only at the PUBREL, which may come over a later connection.
-            seen.unreleased[self._link.client_id, publish.number] = ids
-            output = False
-        elif topic in seen.retry and publish.qos:
+            passed_on = [Republished(each, topic, dead_letter, output) for each in ids]
+            seen.unreleased[self._link.client_id, publish.number] = passed_on
+        if topic in seen.retry and publish.qos:
             self._retries[publish.number] = id
-        return [Republished(each, topic, topic == seen.dead_letter, output) for each in ids]
+        if topic not in (*seen.sources, *seen.retry, *seen.dead_letters):
+            seen.sent.append((passed_on[0], publish.body))
+        return list(events)
 
     def _request(self, kind: Kind, fields: Fields) -> None:
         filters = self._requests[fields.number(2)] = []
@@ -257,7 +262,7 @@ class MqttCodec(Codec, RefusesPublishes):
                 continue
             retries = any(matches(topic_filter, topic) for topic in self._seen.retry)
             self._session.retries |= retries
-            if matches(topic_filter, self._seen.topic):
+            if any(matches(topic_filter, topic) for topic in self._seen.sources):
                 self._session.filters[topic_filter] = granted
             elif not retries:
                 events.append(Listening(topic_filter))
@@ -267,6 +272,8 @@ class MqttCodec(Codec, RefusesPublishes):
         if not self._session.filters:
             return []
         self._seen.subscribed(self._session)
+        if not self._session.filters_for(self._seen.topic):
+            return []
         announced, self._announced = self._announced, True
         return [] if announced else [Subscribed()]
 
@@ -276,11 +283,14 @@ class MqttCodec(Codec, RefusesPublishes):
         if HARNESS_TOPIC.match(topic) and not topic.startswith(f"{seen.name}/"):
             seen.overheard = True
             return []
-        id = seen.identify(publish.body)
-        if id is None or topic in (seen.dead_letter, seen.output):
-            return []
         # Reading a state topic of its own at QoS 0 settles nothing at the source.
-        if not publish.qos and topic != seen.topic and topic not in seen.retry:
+        # A paced scenario would take any body there for one of its messages.
+        further = topic not in (*seen.sources, *seen.retry) and (seen.paced or not publish.qos)
+        if (
+            further
+            or topic in (*seen.dead_letters, seen.output)
+            or (id := seen.identify(publish.body)) is None
+        ):
             return []
         copy = seen.deliver(self._session, id, publish.number, publish.qos, retry=topic in seen.retry)
         return [Delivered(id, copy.ref, redelivered=publish.dup, settled=not publish.qos)]

@@ -37,6 +37,8 @@ class Kind(IntEnum):
 
 class Property(IntEnum):
     CONTENT_TYPE = 0x03
+    RESPONSE_TOPIC = 0x08
+    CORRELATION_DATA = 0x09
     SESSION_EXPIRY = 0x11
     ASSIGNED_CLIENT_ID = 0x12
     SERVER_KEEP_ALIVE = 0x13

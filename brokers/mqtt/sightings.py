@@ -9,8 +9,8 @@ from hashlib import sha256
 from itertools import count
 
 from conformance.brokers.mqtt.packets import NEVER_EXPIRES, V5
-from conformance.brokers.mqtt.topics import SHARED
-from conformance.sdk import InputError, Limit, SourceConfig
+from conformance.brokers.mqtt.topics import SHARED, matches
+from conformance.sdk import InputError, Limit, Republished, SourceConfig
 
 # The longest client id that every broker must accept.
 PORTABLE_ID_LENGTH = 23
@@ -66,11 +66,15 @@ class Copy:
 
 @dataclass(eq=False)
 class Session:
-    """`filters` are those that match the source, with their QoS. `waiting` is not yet delivered."""
+    """`filters` are those that match a source, with their QoS.
+
+    `waiting` is not yet delivered, and `fleeting` is the part of that which only a QoS 0 filter matches.
+    """
 
     link: Link
     filters: dict[str, int] = field(default_factory=dict)
     waiting: Counter[str] = field(default_factory=Counter)
+    fleeting: set[str] = field(default_factory=set)
     in_flight: dict[int, Copy] = field(default_factory=dict)
     # A new client id has taken its place.
     orphaned: bool = False
@@ -80,13 +84,17 @@ class Session:
     # It is subscribed to a retry topic.
     retries: bool = False
 
-    @property
-    def qos(self) -> int:
-        return max(self.filters.values(), default=0)
+    def filters_for(self, topic: str) -> dict[str, int]:
+        return {each: qos for each, qos in self.filters.items() if matches(each, topic)}
+
+    def lose_fleeting(self) -> None:
+        for id in self.fleeting if any(self.filters.values()) else list(self.waiting):
+            del self.waiting[id]
+        self.fleeting.clear()
 
     @property
     def shared(self) -> bool:
-        return any(each.startswith(SHARED) for each in self.filters)
+        return _shared(self.filters)
 
     def held(self) -> set[str]:
         return {*self.waiting, *(copy.id for copy in self.in_flight.values())}
@@ -109,6 +117,9 @@ class Sightings:
         config: SourceConfig | None = None,
         output: str | None = None,
         identify_output: Callable[[bytes], Sequence[str]] = lambda _: (),
+        live: Sequence[SourceConfig] = (),
+        *,
+        paced: bool = False,
     ) -> None:
         config = config or SourceConfig()
         self.name = name
@@ -117,12 +128,20 @@ class Sightings:
         self.topic = config.name or f"{name}/source"
         self.dead_letter = config.dead_letter or f"{name}/dead"
         self.output = None if output is None else output or f"{name}/output"
-        self.retry = config.retry
-        _check_topics([self.topic, self.dead_letter, *self.retry, *filter(None, [self.output])])
+        self.paced = paced
+        self.live = tuple(each.name for each in live if each.name)
+        self.sources = (self.topic, *self.live)
+        # Sources may share these.
+        letters = (self.dead_letter, *(each.dead_letter for each in live if each.dead_letter))
+        self.dead_letters = tuple(dict.fromkeys(letters))
+        self.retry = tuple(dict.fromkeys(topic for each in (config, *live) for topic in each.retry))
+        _check_topics([*self.sources, *self.dead_letters, *self.retry, *filter(None, [self.output])])
+        # Each body that the consumer has sent, with the event that is recorded once the broker passes it on.
+        self.sent: list[tuple[Republished, bytes]] = []
         # What the broker has taken for a retry topic, less what it has delivered from one.
         self.retrying: Counter[str] = Counter()
-        # By client id and packet identifier: the QoS 2 outputs that have yet to be released.
-        self.unreleased: dict[tuple[str, int], Sequence[str]] = {}
+        # By client id and packet identifier: the events for the release of a QoS 2 publish.
+        self.unreleased: dict[tuple[str, int], list[Republished]] = {}
         self.group = name.replace("-", "")
         self.changed = threading.Condition()
         self.by_id: dict[str, Session] = {}
@@ -152,30 +171,31 @@ class Sightings:
         session.outlived_start |= session.start != start
         for copy in session.in_flight.values():
             copy.in_doubt |= copy.acked
-        if not session.qos:
-            session.waiting.clear()
+        session.lose_fleeting()
         return session
 
     def subscribed(self, session: Session) -> None:
-        self.latest = session.link, session.qos, session.shared
-        self.subscribers.append(session.link)
+        if filters := session.filters_for(self.topic):
+            self.latest = session.link, max(filters.values()), _shared(filters)
+            self.subscribers.append(session.link)
         if not session.outlived_start:
             for other in self.by_id.values():
                 replaced = other.link.instance == session.link.instance and not other.link.open
-                other.orphaned |= replaced and other is not session
+                alike = any(other.filters_for(each) and session.filters_for(each) for each in self.sources)
+                other.orphaned |= replaced and other is not session and (alike or not other.filters)
 
     def disconnect(self, session: Session) -> None:
         if not session.link.expiry:
             self.drop(session)
-        elif not session.qos:
-            session.waiting.clear()
+        else:
+            session.lose_fleeting()
 
     def drop(self, session: Session) -> None:
         if self.by_id.get(session.link.client_id) is session:
             del self.by_id[session.link.client_id]
 
     def current(self) -> list[Session]:
-        """The sessions in use that are subscribed to the source."""
+        """The sessions in use that are subscribed to a source."""
         return [each for each in self._in_use() if each.filters and not each.orphaned]
 
     def holders(self) -> list[Session]:
@@ -190,14 +210,16 @@ class Sightings:
             if session.link.open or session.link.instance == 0 or not self.starts[session.link.instance]
         ]
 
-    def expect(self, ids: Iterable[str]) -> None:
-        subscribers = [session for session in self.by_id.values() if session.filters]
+    def expect(self, ids: Iterable[str], topic: str | None = None) -> None:
+        subscribers = {each: each.filters_for(topic or self.topic) for each in self.by_id.values()}
         # Which member of a shared subscription gets a message shows only on delivery.
-        members = sum(session.shared for session in subscribers)
+        members = sum(map(_shared, subscribers.values()))
         ids = list(ids)
-        for session in subscribers:
-            if (session.qos or session.link.open) and not (session.shared and members > 1):
+        for session, filters in subscribers.items():
+            kept = any(filters.values())
+            if filters and (kept or session.link.open) and not (_shared(filters) and members > 1):
                 session.waiting.update(ids)
+                session.fleeting.update(() if kept else ids)
 
     def deliver(self, session: Session, id: str, number: int, qos: int, *, retry: bool = False) -> Copy:
         self.delivered.add(id)
@@ -211,6 +233,10 @@ class Sightings:
         if qos:
             session.in_flight[number] = copy
         return copy
+
+
+def _shared(filters: Iterable[str]) -> bool:
+    return any(each.startswith(SHARED) for each in filters)
 
 
 def _check_topics(topics: list[str]) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import groupby
 
 from conformance.brokers.mqtt.client import TIMEOUT, Client, connect
 from conformance.brokers.mqtt.codec import MqttCodec
@@ -29,6 +30,7 @@ from conformance.sdk import (
     Mode,
     Peer,
     Plan,
+    ReadsBack,
     Shapes,
     Source,
     Watchdog,
@@ -43,10 +45,18 @@ OVERDUE = 1.25
 HOSTED_BYTES = 120_000
 
 
-class MqttSource(Source, HasOutput, Cancellable, HasShapes, HasLimits, HasWatchdog, KnowsClient):
+class MqttSource(Source, HasOutput, ReadsBack, Cancellable, HasShapes, HasLimits, HasWatchdog, KnowsClient):
     def __init__(self, broker: Broker, plan: Plan) -> None:
         self._broker = broker
-        self._seen = Sightings(plan.name, plan.identify, plan.source, plan.output, plan.identify_output)
+        self._seen = Sightings(
+            plan.name,
+            plan.identify,
+            plan.source,
+            plan.output,
+            plan.identify_output,
+            plan.live_sources,
+            paced=plan.paced,
+        )
         self._marker = f"{plan.name}-marker"
         self._letterbox = f"{plan.name}-dead"
         self._control = f"{plan.name}-control"
@@ -73,19 +83,26 @@ class MqttSource(Source, HasOutput, Cancellable, HasShapes, HasLimits, HasWatchd
     def publish(self, messages: Sequence[Message]) -> None:
         if self._control_due:
             with self._resume(self._control) as client:
-                client.subscribe(self._seen.topic)
+                for topic in self._seen.sources:
+                    client.subscribe(topic)
             self._control_due = False
-        # An empty body is never recognised on the wire, so it would be owed for ever.
-        ids = [message.id for message in messages if message.body]
-        self._published.update(ids)
-        with self._seen.changed:
-            self._seen.expect(ids)
-        with connect(self._broker) as client:
-            client.publish(self._seen.topic, messages)
+        for topic, run in groupby(messages, lambda message: message.source or self._seen.topic):
+            batch = list(run)
+            # An empty body is never recognised on the wire, so it would be owed for ever.
+            ids = [message.id for message in batch if message.body]
+            self._published.update(ids)
+            with self._seen.changed:
+                self._seen.expect(ids, topic)
+            with connect(self._broker) as client:
+                client.publish(topic, batch)
         if self._save_due:
             # Else a crash would come before the first save, and excuse the loss of everything.
             await_save(self._broker)
             self._save_due = False
+
+    def published(self) -> list[tuple[str, bytes]]:
+        with self._seen.changed:
+            return [(event.destination, body) for event, body in self._seen.sent if event.n]
 
     def shapes(self) -> Shapes:
         return Shapes(largest=HOSTED_BYTES if self._broker.runtime == "external" else 1_000_000)
@@ -150,8 +167,8 @@ class MqttSource(Source, HasOutput, Cancellable, HasShapes, HasLimits, HasWatchd
 
     def dead_letters(self) -> list[DeadLetter]:
         with self._resume(self._letterbox) as client:
-            if not client.session_present:
-                client.subscribe(self._seen.dead_letter)
+            for topic in () if client.session_present else self._seen.dead_letters:
+                client.subscribe(topic)
             letters = client.read_all(f"{self._marker}/dead")
         return [DeadLetter(letter.body, Property.USER in letter.properties.strings) for letter in letters]
 
@@ -238,9 +255,11 @@ class MqttSource(Source, HasOutput, Cancellable, HasShapes, HasLimits, HasWatchd
 
     def attached(self) -> bool:
         with self._seen.changed:
-            if any(session.link.open for session in self._seen.current()):
+            present = [session for session in self._seen.current() if session.link.open]
+            if any(session.filters_for(self._seen.topic) for session in present):
                 self._detached = False
-        return not self._detached
+            live = all(any(session.filters_for(topic) for session in present) for topic in self._seen.live)
+        return live and not self._detached
 
     def close(self) -> None:
         if self._outputs:
@@ -256,11 +275,12 @@ class MqttSource(Source, HasOutput, Cancellable, HasShapes, HasLimits, HasWatchd
 
     def _open_letterbox(self) -> None:
         with self._resume(self._letterbox) as client:
-            client.subscribe(self._seen.dead_letter)
+            for topic in self._seen.dead_letters:
+                client.subscribe(topic)
 
     def _read(self, client: Client) -> set[str]:
         held = client.read_all(f"{self._marker}/source")
-        finished = self._seen.dead_letter, self._seen.output
+        finished = *self._seen.dead_letters, self._seen.output
         bodies = (publish.body for publish in held if publish.topic not in finished)
         return set(filter(None, map(self._seen.identify, bodies)))
 

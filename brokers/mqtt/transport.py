@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from conformance.brokers.mqtt.advice import advice
+from conformance.brokers.mqtt.client import PROPERTIES
 from conformance.brokers.mqtt.server import Mosquitto
 from conformance.brokers.mqtt.source import MqttSource
 from conformance.sdk import Broker, ClientInfo, Plan, Source, Symptom, Transport, reference_command
@@ -12,6 +13,8 @@ class Mqtt(Transport):
     name = "mqtt"
     server = Mosquitto()
     scale_out = False
+    several_sources = True
+    properties = tuple(PROPERTIES)
     fixed_names = "own server"
     tls_scheme = "mqtts"
 

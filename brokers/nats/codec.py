@@ -6,8 +6,9 @@ from collections import deque
 from typing import Any
 
 from conformance.brokers.nats.framing import Framer, Operation
-from conformance.brokers.nats.sightings import AckSubject, Connection, Delivery, Sightings
-from conformance.brokers.nats.subjects import filters, matches, selects
+from conformance.brokers.nats.publications import Publication
+from conformance.brokers.nats.sightings import AckSubject, Connection, Delivery, Reader, Sightings
+from conformance.brokers.nats.subjects import filters, is_protocol, matches
 from conformance.sdk import (
     Acked,
     Codec,
@@ -34,8 +35,10 @@ _SUBJECTS_OVERLAP = 10065
 _PIN = re.compile(rb"^Nats-Pin-Id: *(\S+)", re.MULTILINE)
 _STREAM_FULL = b'{"error":{"code":503,"err_code":10077,"description":"maximum messages exceeded"},"seq":0}'
 
-# Each is a JetStream consumer's name and a stream sequence.
-Covered = list[tuple[str, int]]
+_NO_RESPONDERS = b"NATS/1.0 503"
+
+# Each is a JetStream consumer and a stream sequence.
+Covered = list[tuple[Reader, int]]
 
 
 class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
@@ -52,8 +55,10 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
         self._awaiting_reply: dict[bytes, Covered] = {}
         self._awaiting_barrier: Covered = []
         self._last_ack_subject = b""
-        # For each PING that is still unanswered: is it the tap's own?
-        self._pings: deque[bool] = deque()
+        # By their reply subjects.
+        self._publications: dict[bytes, Publication] = {}
+        # For each unanswered PING, the sources whose subscription it confirms. The consumer's own have none.
+        self._pings: deque[list[str]] = deque()
         self._verbose = False
         self._own_oks = 0
         with seen.lock:
@@ -100,16 +105,16 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
                 subject = operation.arguments[0].decode(errors="replace")
                 self._subscriptions[operation.arguments[-1]] = subject
                 events = self._push_subscribed()
-                if matches(subject, self._seen.subject):
+                if heard := [source for source in self._seen.sources if matches(subject, source)]:
                     # Core NATS has no reply to SUB, and drops what is published before it is in place.
-                    self._pings.append(True)
+                    self._pings.append(heard)
                     return [Frame(operation.raw, events), Frame(b"PING\r\n")]
                 if not events and not subject.startswith(("_INBOX", "$")):
                     events = self._elsewhere(subject)
             case b"UNSUB" if len(operation.arguments) == 1:
                 self._subscriptions.pop(operation.arguments[0], None)
             case b"PING":
-                self._pings.append(False)
+                self._pings.append([])
                 self._connection.pings.sent()
             case b"CONNECT":
                 options = _object(operation.raw[len(b"CONNECT") :])
@@ -122,10 +127,10 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
     def _published(self, operation: Operation) -> list[Event]:
         seen = self._seen
         if ack := AckSubject.parse(operation.arguments[0]):
-            return self._answered(ack, operation) if ack.stream == seen.stream and ack.seq in seen.ids else []
+            return self._answered(ack, operation) if (ack.reader.stream, ack.seq) in seen.ids else []
         subject = operation.arguments[0].decode(errors="replace")
-        if consumer := subject.partition(f".CONSUMER.MSG.NEXT.{seen.stream}.")[2]:
-            return self._consuming(consumer)
+        if pulled := subject.partition(".CONSUMER.MSG.NEXT.")[2]:
+            return self._consuming(Reader(*pulled.partition(".")[::2]))
         if subject.endswith(".API.STREAM.NAMES"):
             # How clients find the stream of a subject that they are about to read.
             wanted = _object(operation.body).get("subject")
@@ -133,29 +138,43 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
                 return []
             seen.looked_up.add(wanted)
             return self._elsewhere(wanted)
+        return [] if is_protocol(subject) else self._republished(subject, operation)
+
+    def _republished(self, subject: str, operation: Operation) -> list[Event]:
+        seen = self._seen
+        events: list[Event] = []
         if id := seen.plan.identify(operation.body):
             output = subject == seen.output
             ids = (output and seen.plan.identify_output(operation.body)) or [id]
-            return [Republished(each, subject, subject == seen.dead_letter, output) for each in ids]
-        return []
+            events += [Republished(each, subject, subject in seen.dead_letters, output) for each in ids]
+        publication = Publication(subject, operation.headers, operation.body, next(iter(events), None))
+        if events:
+            seen.publications.append(publication)
+        for reply in operation.arguments[1:]:
+            self._publications[reply] = publication
+        return events
+
+    def _named(self, reader: Reader, seq: int) -> tuple[str, str]:
+        """A delivered message's id and ref."""
+        return self._seen.ids[reader.stream, seq], self._seen.ref(reader.stream, seq)
 
     def _answered(self, ack: AckSubject, operation: Operation) -> list[Event]:
         seen, body = self._seen, operation.body
         if body.startswith(b"-NAK"):
-            if delivery := seen.unconfirmed.get((ack.consumer, ack.seq)):
+            if delivery := seen.unconfirmed.get((ack.reader, ack.seq)):
                 delivery.in_hand = False
-            return [Nacked(seen.ids[ack.seq], str(ack.seq))]
+            return [Nacked(*self._named(ack.reader, ack.seq))]
         if body == b"+WPI":
-            return [Renewed(seen.ids[ack.seq], str(ack.seq))]
+            return [Renewed(*self._named(ack.reader, ack.seq))]
         if body not in (b"", b"+ACK", b"+OK") and not body.startswith((b"+NXT", b"+TERM")):
             return [Remark(f"the server ignores {body[:40]!r} as an ack")]
-        policy = seen.config(ack.consumer).get("ack_policy")
+        policy = seen.config(ack.reader).get("ack_policy")
         if policy == "none":
             return []
-        covered = [(ack.consumer, ack.seq)]
+        covered = [(ack.reader, ack.seq)]
         how = body.split(b" ")[0].decode(errors="replace") or "empty ack"
         if policy == "all":
-            covered += [each for each in seen.unconfirmed if each[0] == ack.consumer and each[1] < ack.seq]
+            covered += [each for each in seen.unconfirmed if each[0] == ack.reader and each[1] < ack.seq]
             how += f" of sequence {ack.seq} under AckAll"
         # The reply subject of +NXT is where the next message goes.
         if len(operation.arguments) > 1 and not body.startswith(b"+NXT"):
@@ -163,7 +182,7 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
         else:
             self._awaiting_barrier += covered
             self._last_ack_subject = operation.arguments[0]
-        return [Acked(seen.ids[seq], str(seq), how) for _, seq in covered]
+        return [Acked(*self._named(*each), how) for each in covered]
 
     def _ack_barrier(self) -> Frame:
         """A PING overtakes acks. A +WPI queues behind them, is answered, and changes nothing once acked."""
@@ -181,8 +200,9 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
             case b"MSG" | b"HMSG":
                 own = operation.arguments[1] == _BARRIER_SID
                 return Frame(b"" if own else operation.raw, self._received(operation, own))
-            case b"PONG" if self._pings and self._pings.popleft():
-                return Frame(b"", [Subscribed()])
+            case b"PONG" if self._pings and (heard := self._pings.popleft()):
+                self._connection.hears.update(heard)
+                return Frame(b"", [Subscribed()] if self._seen.subject in heard else [])
             case b"PONG":
                 self._connection.pings.answered()
             case b"+OK" if self._own_oks:
@@ -206,11 +226,18 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
         if (covered := self._awaiting_reply.pop(subject, None)) is not None:
             # Headers here are a status, such as 503: nobody took the ack.
             return [] if operation.headers else self._confirmed(covered, reply=not own)
+        if publication := self._publications.pop(subject, None):
+            if operation.headers.startswith(_NO_RESPONDERS):
+                publication.stored = False
+                seen.unanswered.add(publication.subject)
+            else:
+                publication.answered(_object(operation.body))
+            return []
         if reply and (ack := AckSubject.parse(reply[0])):
             if pin := _PIN.search(operation.headers):
                 seen.pins[pin[1].decode(errors="replace")] = self._connection
-            return self._delivered(ack, reply[0], operation) if ack.stream == seen.stream else []
-        if subject == seen.subject.encode() and (id := seen.plan.identify(operation.body)):
+            return self._delivered(ack, reply[0], operation)
+        if subject.decode(errors="replace") in seen.sources and (id := seen.plan.identify(operation.body)):
             return [Delivered(id, f"core {next(seen.numbers)}", settled=True)]
         if any(kind in operation.body[:100] for kind in _CONSUMER_RESPONSES):
             return self._described(_object(operation.body))
@@ -220,22 +247,25 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
 
     def _delivered(self, ack: AckSubject, subject: bytes, operation: Operation) -> list[Event]:
         seen = self._seen
+        if not (sources := seen.sources_of(ack.reader)):
+            return []
         # A consumer with headers_only is told the size in place of the body.
         bare = not operation.body and b"Nats-Msg-Size" in operation.headers
-        if not (
-            id := seen.published.get((ack.stream, ack.seq)) if bare else seen.plan.identify(operation.body)
-        ):
+        place = ack.reader.stream, ack.seq
+        if not (id := seen.published.get(place) if bare else seen.plan.identify(operation.body)):
             return []
-        seen.ids[ack.seq] = id
-        settled = seen.config(ack.consumer).get("ack_policy") == "none"
+        seen.ids[place] = id
+        settled = seen.config(ack.reader).get("ack_policy") == "none"
         if not settled:
-            seen.unconfirmed[ack.consumer, ack.seq] = Delivery(subject, ack.attempt, self._connection)
-        return [Delivered(id, str(ack.seq), redelivered=ack.attempt > 1, settled=settled)]
+            seen.unconfirmed[ack.reader, ack.seq] = Delivery(
+                subject, ack.attempt, self._connection, sources[0]
+            )
+        return [Delivered(id, seen.ref(*place), redelivered=ack.attempt > 1, settled=settled)]
 
     def _confirmed(self, covered: Covered, *, reply: bool) -> list[Event]:
         for each in covered:
             self._seen.unconfirmed.pop(each, None)
-        return [Confirmed(self._seen.ids[seq], str(seq), reply) for _, seq in covered]
+        return [Confirmed(*self._named(*each), reply) for each in covered]
 
     def _described(self, response: dict[str, Any]) -> list[Event]:
         """The ack policy shows nowhere else: AckNone, AckAll and AckExplicit look alike on the wire."""
@@ -244,12 +274,12 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
             return [Remark(f"JetStream refused a request: {error.get('description')}")]
         if not isinstance(config, dict):
             return self._push_subscribed()
-        seen, stream = self._seen, str(response.get("stream_name"))
-        if stream == seen.stream:
-            seen.configs[str(response.get("name"))] = config
-            if selects(config, seen.subject):
+        seen, reader = self._seen, Reader(str(response.get("stream_name")), str(response.get("name")))
+        if reader.stream in seen.sources.values():
+            seen.configs[reader] = config
+            if seen.sources_of(reader):
                 return self._push_subscribed()
-        return self._elsewhere(*filters(config) or [f"all of the stream {stream}"])
+        return self._elsewhere(*filters(config) or [f"all of the stream {reader.stream}"])
 
     def _stream_described(self, response: dict[str, Any]) -> list[Event]:
         """A stream of the consumer's own must be known before its first pull, which may follow at once."""
@@ -259,31 +289,40 @@ class NatsCodec(Codec, RefusesPublishes, MisroutesPublishes):
             if seen.plan.source.owner == "harness":
                 text += '. If the consumer creates its own stream, set source.owner = "consumer"'
             return [Remark(text)]
-        if isinstance(config, dict) and any(
-            matches(each, seen.subject) for each in config.get("subjects") or ()
-        ):
-            seen.stream, seen.retention = config["name"], config.get("retention", "limits")
+        if not isinstance(config, dict):
+            return []
+        for source in seen.sources:
+            if not any(matches(each, source) for each in config.get("subjects") or ()):
+                continue
+            if source == seen.subject:
+                seen.stream, seen.retention = config["name"], config.get("retention", "limits")
+            else:
+                seen.live[source] = config["name"]
         return []
 
     def _elsewhere(self, *names: str) -> list[Event]:
         seen = self._seen
-        new = [name for name in names if name not in seen.others and not matches(name, seen.subject)]
+        unknown = (name for name in names if name not in seen.others)
+        new = [name for name in unknown if not any(matches(name, source) for source in seen.sources)]
         seen.others.update(new)
         return [Listening(name) for name in new]
 
     def _push_subscribed(self) -> list[Event]:
-        for name, config in reversed(self._seen.configs.items()):
-            target = selects(config, self._seen.subject) and config.get("deliver_subject")
+        """Of several readers of one source, the latest counts."""
+        events: list[Event] = []
+        for reader, config in self._seen.configs.items():
+            target = config.get("deliver_subject")
             if target and any(matches(subject, target) for subject in self._subscriptions.values()):
-                return self._consuming(name)
-        return []
+                events += self._consuming(reader)
+        return events
 
-    def _consuming(self, consumer: str) -> list[Event]:
-        if not selects(self._seen.config(consumer), self._seen.subject):
-            return []
-        self._seen.current = consumer
-        already, self._connection.consuming = self._connection.consuming, True
-        return [] if already else [Subscribed()]
+    def _consuming(self, reader: Reader) -> list[Event]:
+        seen, reads = self._seen, self._connection.reads
+        sources = seen.sources_of(reader)
+        first = seen.subject in sources and seen.subject not in reads
+        seen.readers |= dict.fromkeys(sources, reader)
+        reads.update(sources)
+        return [Subscribed()] if first else []
 
 
 def _object(text: bytes) -> dict[str, Any]:

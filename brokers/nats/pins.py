@@ -3,7 +3,7 @@
 import time
 
 from conformance.brokers.nats.admin import Admin
-from conformance.brokers.nats.sightings import Sightings
+from conformance.brokers.nats.sightings import Reader, Sightings
 
 
 class Pins:
@@ -16,12 +16,18 @@ class Pins:
         """A live client keeps its pin through a reconnect, so it may be away for one lease."""
         seen = self._seen
         with seen.lock:
-            pinning = seen.config().get("priority_policy") == "pinned_client"
-            if not (pinning and any(each.closed for each in seen.connections)):
+            if not any(each.closed for each in seen.connections):
                 return None
-        for group, pin in self._admin.pins(seen.stream, seen.current or "").items():
+            readers = set(seen.readers.values())
+            pinning = [
+                each for each in readers if seen.config(each).get("priority_policy") == "pinned_client"
+            ]
+        return next(filter(None, (self._free(reader, lease) for reader in pinning)), None)
+
+    def _free(self, reader: Reader, lease: float) -> str | None:
+        for group, pin in self._admin.pins(*reader).items():
             if self._forfeited(pin, lease):
-                self._admin.unpin(seen.stream, seen.current or "", group)
+                self._admin.unpin(*reader, group)
                 return f"the harness unpinned a client that was gone from the priority group {group!r}"
         return None
 

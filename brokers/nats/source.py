@@ -4,14 +4,17 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache
+from itertools import groupby
 
 from conformance.brokers.nats.admin import Admin
 from conformance.brokers.nats.codec import NatsCodec
 from conformance.brokers.nats.leaders import Leaders
 from conformance.brokers.nats.limits import of_consumer, of_stream
 from conformance.brokers.nats.pins import Pins
+from conformance.brokers.nats.publications import kept
 from conformance.brokers.nats.publisher import Publisher
-from conformance.brokers.nats.sightings import Delivery, Sightings
+from conformance.brokers.nats.sightings import Delivery, Reader, Sightings
 from conformance.brokers.nats.streams import Streams, check
 from conformance.brokers.nats.subjects import is_literal, selects
 from conformance.sdk import (
@@ -36,6 +39,7 @@ from conformance.sdk import (
     Mode,
     Peer,
     Plan,
+    ReadsBack,
     Revocable,
     Rewindable,
     Role,
@@ -50,6 +54,7 @@ CONTROL = "conformance-control"
 class NatsSource(
     Source,
     HasOutput,
+    ReadsBack,
     Revocable,
     Cancellable,
     Rewindable,
@@ -70,14 +75,17 @@ class NatsSource(
             plan.source.name or f"{plan.name}.source",
             plan.source.dead_letter or f"{plan.name}.dead",
             None if plan.output is None else plan.output or f"{plan.name}.output",
+            live={each.name: "" for each in plan.live_sources if each.name},
         )
         self._placed = False
+        self._live_placed = not plan.live_sources
         # A stream that takes a copy of each message, where the source's own is the consumer's.
         self._copies: str | None = None
         self._published: set[str] = set()
         self._cancelled = False
-        self._renewed = 0.0
-        self._had_successor = False
+        # By source: when its abandoned messages were last kept in progress, and whether a successor has come.
+        self._renewed: dict[str, float] = {}
+        self._had_successor: set[str] = set()
         self._admin = Admin(broker.url, broker.nodes)
         self._streams = Streams(self._admin)
         self._publisher = Publisher(self._admin)
@@ -86,13 +94,20 @@ class NatsSource(
         with ExitStack() as stack:
             stack.callback(self._admin.close)
             stack.callback(self._streams.close)
-            apart = plan.other_names
+            seen = self._seen
+            apart = tuple(name for name in plan.other_names if name not in seen.dead_letters)
+            live = [each.name for each in plan.live_sources if each.name and each.owner == "harness"]
             if plan.source.owner == "harness":
                 # In one stream, since one durable may read them all.
-                self._seen.stream = self._streams.create(plan.name, self._seen.subject, *plan.other_sources)
+                seen.stream = self._streams.create(plan.name, seen.subject, *live, *plan.other_sources)
+                seen.live |= dict.fromkeys(live, seen.stream)
                 self._place(self._streams.create)
             else:
                 apart += plan.other_sources
+                if live:
+                    seen.live |= dict.fromkeys(live, self._streams.create(f"{plan.name}-live", *live))
+            if self._placed and len(live) == len(seen.live):
+                self._place_live(self._streams.create)
             for number, subject in enumerate(apart):
                 self._streams.create(f"{plan.name}-other-{number}", subject)
             self._created = stack.pop_all()
@@ -103,6 +118,14 @@ class NatsSource(
         if seen.output:
             stream_for(f"{name}-output", seen.output)
         self._placed = True
+
+    def _place_live(self, stream_for: Callable[[str, str], str]) -> None:
+        seen, name = self._seen, self._plan.name
+        for number, (subject, stream) in enumerate(list(seen.live.items())):
+            seen.live[subject] = stream or stream_for(f"{name}-live-{number}", subject)
+        for number, subject in enumerate(seen.dead_letters[1:]):
+            stream_for(f"{name}-dead-{number}", subject)
+        self._live_placed = True
 
     def variables(self, address: Address) -> Mapping[str, str]:
         return {
@@ -118,12 +141,23 @@ class NatsSource(
         return NatsCodec(self._seen, peer.instance)
 
     def publish(self, messages: Sequence[Message]) -> None:
-        if not self._placed:
-            raise BrokerError(f"the consumer has not created a stream for {self._seen.subject!r} yet")
+        sources = self._seen.sources
+        if not (self._placed and self._live_placed):
+            raise BrokerError(
+                f"the consumer has not created a stream for {' or '.join(map(repr, sources))} yet"
+            )
         self._published.update(message.id for message in messages)
-        self._publisher.publish(self._seen.stream, self._seen.subject, messages)
+        for subject, run in groupby(messages, lambda message: message.source or self._seen.subject):
+            self._publisher.publish(sources[subject], subject, list(run))
         if self._copies:
             self._publisher.publish(self._copies, self._copies, messages)
+
+    def published(self) -> list[tuple[str, bytes]]:
+        seen = self._seen
+        with seen.lock:
+            own = {*seen.sources, *seen.dead_letters}
+            publications = [each for each in seen.publications if each.subject not in own]
+        return [(each.subject, each.body) for each in kept(publications, cache(self._admin.stream_of))]
 
     def shapes(self) -> Shapes:
         # Half, to leave room for headers, and for an envelope around its dead letter.
@@ -148,8 +182,8 @@ class NatsSource(
     def _lease(self) -> float:
         """With BackOff it depends on the delivery: this is the longest that a message now has."""
         with self._seen.lock:
-            attempts = {delivery.attempt for delivery in self._seen.unconfirmed.values()}
-        return max(map(self._seen.ack_wait, attempts or {1}))
+            attempts = {(each.attempt, each.source) for each in self._seen.unconfirmed.values()}
+        return max((self._seen.ack_wait(*each) for each in attempts), default=self._seen.ack_wait(1))
 
     def read_limits(self) -> list[Limit]:
         seen = self._seen
@@ -181,39 +215,46 @@ class NatsSource(
 
     def watchdog(self) -> Watchdog:
         with self._seen.lock:
-            pings = [each.pings for each in self._seen.connections if each.consuming]
+            pings = [each.pings for each in self._seen.connections if each.reads]
             return pings[-1].watchdog() if pings else Watchdog("not subscribed")
 
     def drained(self) -> bool:
-        info = self._seen.current and self._admin.consumer(self._seen.stream, self._seen.current)
-        return not info or not (info.num_pending or info.num_ack_pending)
+        infos = (self._admin.consumer(*reader) for reader in self._readers())
+        return not any(info and (info.num_pending or info.num_ack_pending) for info in infos)
 
     def pending(self) -> set[str]:
-        seen = self._seen
-        if seen.current is None:
-            return set()
+        return {id for reader in self._readers() for id in self._pending_for(reader)}
+
+    def _readers(self) -> set[Reader]:
+        with self._seen.lock:
+            return set(self._seen.readers.values())
+
+    def _pending_for(self, reader: Reader) -> set[str]:
+        config = self._seen.config(reader)
         stored = {
             m.seq or 0: m.data or b""
-            for m in self._admin.messages_after(seen.stream, 0)
-            if selects(seen.config(), m.subject or "")
+            for m in self._admin.messages_after(reader.stream, 0)
+            if selects(config, m.subject or "")
         }
-        info = self._admin.consumer(seen.stream, seen.current)
+        info = self._admin.consumer(*reader)
         if info is None:
             # It would create its consumer anew.
-            waiting = set(stored) if seen.config().get("deliver_policy") == "all" else set()
+            waiting = set(stored) if config.get("deliver_policy") == "all" else set()
         else:
             sent = info.delivered.stream_seq if info.delivered else 0
             waiting = {seq for seq in stored if seq > sent}
             if info.num_ack_pending:
                 floor = info.ack_floor.stream_seq if info.ack_floor else 0
-                waiting |= {seq for seq in stored if floor < seq <= sent and self._may_come_again(seq)}
+                waiting |= {
+                    seq for seq in stored if floor < seq <= sent and self._may_come_again(reader, seq)
+                }
         return set(filter(None, (self._plan.identify(stored[seq]) for seq in waiting)))
 
-    def _may_come_again(self, seq: int) -> bool:
+    def _may_come_again(self, reader: Reader, seq: int) -> bool:
         seen = self._seen
-        if delivery := seen.unconfirmed.get((seen.current or "", seq)):
-            return not 0 < seen.config().get("max_deliver", -1) <= delivery.attempt
-        return seq not in seen.ids
+        if delivery := seen.unconfirmed.get((reader, seq)):
+            return not 0 < seen.config(reader).get("max_deliver", -1) <= delivery.attempt
+        return (reader.stream, seq) not in seen.ids
 
     def dead_letters(self) -> list[DeadLetter]:
         return [
@@ -221,7 +262,8 @@ class NatsSource(
                 letter.data or b"",
                 any(not name.startswith(("Nats-", "Content-Type")) for name in letter.headers or ()),
             )
-            for letter in self._streams.news(self._seen.dead_letter)
+            for subject in self._seen.dead_letters
+            for letter in self._streams.news(subject)
         ]
 
     def outputs(self) -> list[bytes]:
@@ -234,7 +276,7 @@ class NatsSource(
                     connection.closed = connection.dead = True
         for delivery in self._in_hand():
             delivery.orphaned |= delivery.connection.instance == instance
-        self._had_successor, self._renewed = False, 0.0
+        self._had_successor, self._renewed = set(), {}
         return None
 
     def revoke(self, instance: int) -> None:
@@ -243,7 +285,7 @@ class NatsSource(
         self._hand_back(held)
 
     def watch(self) -> None:
-        if self._plan.source.owner == "consumer":
+        if any(each.owner == "consumer" for each in (self._plan.source, *self._plan.live_sources)):
             # A control inside its stream would share that stream's storage, and excuse one kept in memory.
             name = f"{self._plan.name}-control"
             self._copies = self._streams.create(name, name)
@@ -254,7 +296,7 @@ class NatsSource(
         control = self._copies or seen.stream
         if not self._admin.consumer(control, CONTROL):
             return Forgotten(self._published, self._published)
-        kept = {
+        stored = {
             self._plan.identify(message.data or b"") for message in self._admin.messages_after(control, 0)
         }
         # A durable's acks reach the disk a moment after they are confirmed. If it is gone altogether,
@@ -262,7 +304,8 @@ class NatsSource(
         info = self._admin.consumer(seen.stream, seen.current) if seen.current else None
         floor = (info.ack_floor.stream_seq if info.ack_floor else 0) if info else math.inf
         with seen.lock:
-            return Forgotten(self._published - kept, {id for seq, id in seen.ids.items() if seq > floor})
+            acks = {id for (stream, seq), id in seen.ids.items() if seq > floor or stream != seen.stream}
+        return Forgotten(self._published - stored, acks)
 
     def cancel(self, instance: int) -> Forgotten:
         seen = self._seen
@@ -288,19 +331,27 @@ class NatsSource(
             self._place(self._streams.adopt)
         if self._cancelled and self._admin.consumer(self._seen.stream, self._seen.current or ""):
             self._cancelled = False
-        return not self._cancelled
+        with self._seen.lock:
+            present = [each for each in self._seen.connections if not each.closed]
+            live = all(any(s in each.reads | each.hears for each in present) for s in self._seen.live)
+        if live and not self._live_placed:
+            self._place_live(self._streams.adopt)
+        return live and not self._cancelled
 
     def missing(self) -> list[str]:
-        with self._seen.lock:
-            subjects = list(filter(is_literal, self._seen.looked_up))
-        # A consumer with streams of its own looks a subject up before it creates one.
-        harness_owned = self._plan.source.owner == "harness"
-        return [each for each in subjects if harness_owned and not self._admin.stream_of(each)]
+        seen = self._seen
+        with seen.lock:
+            # A consumer with streams of its own looks a subject up before it creates one.
+            looked_up = seen.looked_up if self._plan.source.owner == "harness" else set()
+            planned = {*seen.sources, *seen.dead_letters, seen.output}
+            subjects = [each for each in looked_up | seen.unanswered if each not in planned]
+        return [each for each in subjects if is_literal(each) and not self._admin.stream_of(each)]
 
     def tend(self) -> str | None:
-        return self._pins.tend(self._plan.lease) or self._tend_orphans()
+        done = (self._tend_orphans(source) for source in self._seen.sources)
+        return self._pins.tend(self._plan.lease) or "; ".join(filter(None, done)) or None
 
-    def _tend_orphans(self) -> str | None:
+    def _tend_orphans(self, source: str) -> str | None:
         """Ends the AckWait of a dead consumer's messages once its successor has taken all that it can.
 
         Any sooner, they would come ahead of later messages, and hide a reordering. So would an AckWait
@@ -310,17 +361,21 @@ class NatsSource(
         orphans = [
             d
             for d in self._in_hand()
-            if d.orphaned or (d.connection.closed and ack_wait(d.attempt) > longest)
+            if d.source == source
+            and (d.orphaned or (d.connection.closed and ack_wait(d.attempt, source) > longest))
         ]
         if not orphans:
             return None
-        lease = min(ack_wait(delivery.attempt) for delivery in orphans)
+        lease = min(ack_wait(delivery.attempt, source) for delivery in orphans)
         with self._seen.lock:
-            successor = any(each.consuming and not each.closed for each in self._seen.connections)
-        if not self._had_successor and (successor or time.monotonic() - self._renewed > lease / 4):
+            successor = any(source in each.reads and not each.closed for each in self._seen.connections)
+        due = time.monotonic() - self._renewed.get(source, 0.0) > lease / 4
+        if source not in self._had_successor and (successor or due):
             self._admin.answer([delivery.subject for delivery in orphans], b"+WPI")
-            self._had_successor, self._renewed = successor, time.monotonic()
-        info = successor and self._admin.consumer(self._seen.stream, self._seen.current or "")
+            self._renewed[source] = time.monotonic()
+            if successor:
+                self._had_successor.add(source)
+        info = successor and self._admin.consumer(*self._seen.readers[source])
         if not info:
             return None
         window_full = 0 < (info.config.max_ack_pending or 0) <= (info.num_ack_pending or 0)

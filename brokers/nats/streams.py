@@ -12,20 +12,26 @@ from conformance.sdk import Broker, BrokerError, InputError, Plan
 def check(plan: Plan, broker: Broker) -> None:
     """Raises `InputError` for a `[source]` that cannot be used on this server."""
     source = plan.source
-    if source.retry:
+    configs = (source, *plan.live_sources)
+    if any(each.retry for each in configs):
         raise InputError(
             "source.retry does not apply to NATS, where a NAK with a delay keeps a message pending"
         )
-    if source.owner == "consumer" and broker.runtime == "external":
+    if any(each.owner == "consumer" for each in configs) and broker.runtime == "external":
         raise InputError(
             'source.owner = "consumer" needs a NATS server for each scenario: on an external one, the harness '
             "neither uses nor deletes a stream that it did not create. Remove broker.url"
         )
-    names = {"source.name": source.name, "source.dead_letter": source.dead_letter, "effect.name": plan.output}
-    for key, name in names.items():
+    # Sources may share their dead letters.
+    names = [
+        *(("source.name", each.name) for each in configs),
+        *{("source.dead_letter", each.dead_letter) for each in configs},
+        ("effect.name", plan.output),
+    ]
+    for key, name in names:
         if name and not is_literal(name):
             raise InputError(f"{key} = {name!r} must be one subject, with no wildcard and no empty token")
-        if name and list(names.values()).count(name) > 1:
+        if name and [each for _, each in names].count(name) > 1:
             raise InputError(
                 f"{key} = {name!r}: the source, dead letters and output each need their own subject"
             )

@@ -19,6 +19,11 @@ def is_literal(subject: str) -> bool:
     return not {"", "*", ">"} & set(subject.split("."))
 
 
+def is_protocol(subject: str) -> bool:
+    """Of the server's own interfaces and of replies, and so of no message of the application."""
+    return subject.startswith(("$JS.", "$SYS.", "$SRV.", "_INBOX"))
+
+
 def filters(config: Mapping[str, Any]) -> list[str]:
     """Those of a JetStream consumer; with none, it is given its whole stream."""
     return list(filter(None, config.get("filter_subjects") or [config.get("filter_subject")]))

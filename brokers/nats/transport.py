@@ -13,6 +13,7 @@ class Nats(Transport):
     name = "nats"
     server = NatsServer()
     cluster = NatsCluster()
+    several_sources = True
     fixed_names = "own server"
     tls_scheme = "tls"
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any, NamedTuple
 
-import pika
 from pika.exceptions import ChannelClosedByBroker
-from pika.spec import NOT_FOUND, PERSISTENT_DELIVERY_MODE
+from pika.spec import NOT_FOUND
 
 from conformance.brokers.rabbitmq.connection import Connection, job
-from conformance.sdk import BrokerError, Message
+from conformance.brokers.rabbitmq.properties import is_routed, properties_of
+from conformance.sdk import BrokerError, InputError, Message
+
+# The name of the harness's own exchange, and the key of its own bindings.
+_OWN = "conformance.producer"
 
 
 class Depth(NamedTuple):
@@ -44,7 +48,12 @@ class Admin(Connection):
 
     def publish(self, queues: Sequence[str], messages: Sequence[Message]) -> None:
         try:
-            self._publish(queues, messages)
+            for routed, run in groupby(messages, is_routed):
+                if routed:
+                    for message in run:
+                        self._route(queues, message)
+                else:
+                    self._publish(queues, list(run))
         except BrokerError:
             # A queue that deletes itself fails the commit if it goes at that moment, and loses them either way.
             if all(map(self._exists, queues)):
@@ -63,15 +72,33 @@ class Admin(Connection):
         with shared.connection.channel() as channel:
             channel.tx_select()
             for message in messages:
-                properties = pika.BasicProperties(
-                    content_type=message.content_type,
-                    headers=dict(message.headers) or None,
-                    delivery_mode=PERSISTENT_DELIVERY_MODE,
-                    message_id=message.id,
-                )
+                properties = properties_of(message)
                 for queue in queues:
                     channel.basic_publish("", queue, message.body, properties)
             channel.tx_commit()
+
+    @job("store a message")
+    def _route(self, shared: Any, /, queues: Sequence[str], message: Message) -> None:
+        """The broker routes by the keys in a BCC header too, and takes that header off before a delivery."""
+        exchange, properties = message.properties.get("exchange") or _OWN, properties_of(message)
+        properties.headers = {**message.headers, "BCC": [_OWN]}
+        exists = False
+        with _unless_deleted(), shared.connection.channel() as channel:
+            channel.exchange_declare(exchange, passive=True)
+            exists = True
+        if not exists and exchange.startswith("amq."):
+            raise InputError(f"RabbitMQ has no exchange {exchange!r}, and reserves such names")
+        with shared.connection.channel() as channel:
+            if not exists:
+                # It goes with its last binding, so the consumer can still declare it in its own way.
+                channel.exchange_declare(exchange, "direct", durable=True, auto_delete=True)
+            for queue in queues:
+                channel.queue_bind(queue, exchange, _OWN)
+            channel.confirm_delivery()
+            key = message.properties.get("routing_key", queues[0])
+            channel.basic_publish(exchange, key, message.body, properties, mandatory=True)
+            for queue in queues:
+                channel.queue_unbind(queue, exchange, _OWN)
 
     @job("count messages")
     def depth(self, channel: Any, /, queue: str) -> Depth:

@@ -1,6 +1,5 @@
 """One AMQP channel: its subscriptions, its delivery tags, and the acks that await confirmation."""
 
-import re
 from collections import deque
 from typing import Any
 
@@ -9,7 +8,7 @@ from pika.spec import Basic, Confirm, Tx
 from pika.spec import Channel as Control
 
 from conformance.brokers.rabbitmq.confirms import Confirms
-from conformance.brokers.rabbitmq.routes import reached
+from conformance.brokers.rabbitmq.routes import PRIVATE_QUEUE, is_private, reached
 from conformance.brokers.rabbitmq.sightings import Sightings, Usage
 from conformance.sdk import (
     Acked,
@@ -22,9 +21,6 @@ from conformance.sdk import (
     Revoked,
     Subscribed,
 )
-
-# Queues for replies and remote control: server-named ones, direct reply-to, and Celery's.
-_PRIVATE = re.compile(r"amq\..*|celeryev\..*|.*\.pidbox|")
 
 
 class Delivery(Struct, frozen=True):
@@ -51,6 +47,7 @@ class Channel:
     def __init__(self, seen: Sightings, name: str, heartbeat: int) -> None:
         self.closing = False
         self.reads_source = False
+        self._subscribed = False
         self.confirms: Confirms | None = None
         self.barriers: deque[Barrier] = deque()
         self._seen = seen
@@ -111,14 +108,16 @@ class Channel:
                 request = self._consumers[method.consumer_tag] = self._consumes.popleft()
                 return [Subscribed()] if self._reads(request) else []
             case Basic.GetOk() | Basic.GetEmpty() if self._gets:
-                request, first = self._gets.popleft(), not self.reads_source
+                request, first = self._gets.popleft(), not self._subscribed
                 events: list[Event] = [Subscribed()] if self._reads(request) and first else []
                 return events + (
                     self._deliver(request, method, body) if isinstance(method, Basic.GetOk) else []
                 )
+            case Basic.Return() if not is_private(str(method.exchange), str(method.routing_key)):
+                self._seen.returned.add((str(method.exchange), str(method.routing_key)))
             case Basic.Cancel():
                 request = self._consumers.pop(method.consumer_tag, None)
-                if request and request.queue == self._seen.queue:
+                if request and request.queue in self._seen.sources:
                     self.release()
                     return [Revoked("the broker cancelled the consumer")]
             case Control.FlowOk() if self.barriers:
@@ -143,23 +142,28 @@ class Channel:
 
     def _elsewhere(self, queue: str | bytes) -> list[Event]:
         seen, name = self._seen, str(queue)
-        if name in (seen.queue, *seen.retry, *seen.others) or _PRIVATE.fullmatch(name):
+        if name in (*seen.followed, *seen.others) or PRIVATE_QUEUE.fullmatch(name):
             return []
         seen.others.add(name)
         return [Listening(name)]
 
     def _reads(self, request: Any) -> bool:
+        """Notes a request for any source. Is it for the first?"""
+        if request.queue in self._seen.sources:
+            self.reads_source = True
+            self._seen.read.add(request.queue)
         if request.queue != self._seen.queue:
             return False
-        self.reads_source = True
+        self._subscribed = True
         self._seen.usage = Usage(request.NAME.lower(), not request.no_ack, self._heartbeat)
         self._seen.timeout = (getattr(request, "arguments", None) or {}).get("x-consumer-timeout")
         return True
 
     def _deliver(self, request: Any, method: Any, body: bytes) -> list[Event]:
         tag = method.delivery_tag
-        delivery = Delivery(tag, f"{self._name}/{tag}", self._seen.identify(body))
-        if request.queue in (self._seen.queue, *self._seen.retry):
+        private = PRIVATE_QUEUE.fullmatch(str(request.queue)) and request.queue != ""
+        delivery = Delivery(tag, f"{self._name}/{tag}", None if private else self._seen.identify(body))
+        if request.queue in self._seen.followed:
             self._seen.lend(delivery.ref)
         if request.no_ack:
             self._seen.settle(delivery.ref, delivery.id)
@@ -214,14 +218,13 @@ class Channel:
         return [Confirmed(each.id, each.ref, reply) for each in acks if each.id]
 
     def _publish(self, method: Any, body: bytes) -> list[Event]:
-        id = self._seen.identify(body)
-        if id is None:
-            return []
         seen, exchange, key = self._seen, str(method.exchange), str(method.routing_key)
+        if is_private(exchange, key) or (id := seen.identify(body)) is None:
+            return []
         # An exchange that the harness declares has the name of its queue.
         queues = reached(seen.bindings, exchange, key)
         destination = "/".join(filter(None, (exchange, key)))
-        dead_letter, output = seen.dead_letter in {exchange, *queues}, seen.output in queues
+        dead_letter, output = not {exchange, *queues}.isdisjoint(seen.dead_letters), seen.output in queues
         ids = (output and seen.identify_output(body)) or [id]
         events: list[Event] = [Republished(each, destination, dead_letter, output) for each in ids]
         if not self._transactional:

@@ -4,6 +4,7 @@ An ack has no reply, so the codec follows it with `channel.flow(active)`. Rabbit
 and changes nothing, whereas even a repeated `basic.qos` would lift a channel-wide prefetch limit.
 """
 
+import re
 from functools import cache
 from itertools import count
 from typing import Any
@@ -41,6 +42,7 @@ BROKER_METHODS = (
 )
 CLOSES = (Control.Close, Connection.Close)
 ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, NOT_ALLOWED = 403, 404, 406, 530
+NO_EXCHANGE = re.compile(r"no exchange '(.+)' in vhost")
 
 
 class AmqpCodec(Codec, RefusesPublishes, MisroutesPublishes):
@@ -188,6 +190,10 @@ class AmqpCodec(Codec, RefusesPublishes, MisroutesPublishes):
                 ". The consumer declares it with other arguments than the harness did: "
                 'set source.owner = "consumer"'
             )
+        lacked = NO_EXCHANGE.search(str(close.reply_text))
+        if lacked and method in (Basic.Publish.INDEX, Exchange.Declare.INDEX):
+            seen.no_exchange.add(lacked[1])
+            return ""
         named = {name for name in seen.others if f"'{name}'" in str(close.reply_text)}
         if close.reply_code == NOT_FOUND and named:
             seen.not_found |= named

@@ -1,7 +1,14 @@
 """Which publishes reach a queue."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
+
+# Queues for replies and remote control: server-named ones, direct reply-to, and Celery's.
+PRIVATE_QUEUE = re.compile(r"amq\..*|celeryev\..*|.*\.pidbox|")
+_PRIVATE_EXCHANGE = re.compile(r"celeryev|.*\.pidbox")
+# In a name among `Plan.other_names`, it stands between an exchange and a key that has to lead to a queue.
+WITH_KEY = " with the routing key "
 
 
 class Binding(NamedTuple):
@@ -16,6 +23,11 @@ class Binding(NamedTuple):
         if self.kind == "topic":
             return _matches(self.key.split("."), key.split("."))
         return self.kind == "fanout" or (self.kind == "direct" and key == self.key)
+
+
+def is_private(exchange: str, key: str) -> bool:
+    """Is such a publish a library's own traffic, and no message of the application?"""
+    return bool(_PRIVATE_EXCHANGE.fullmatch(exchange) if exchange else PRIVATE_QUEUE.fullmatch(key))
 
 
 def reached(bindings: Sequence[Binding], exchange: str, key: str) -> set[str]:

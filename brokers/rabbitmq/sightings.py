@@ -22,10 +22,12 @@ class Usage(NamedTuple):
 class Sightings:
     """Hold `lock` to touch any of it.
 
-    `in_hand`: refs of the deliveries from the source or a retry queue that are open on a live channel.
+    `in_hand`: refs of the deliveries from a source or a retry queue that are open on a live channel.
     `unsettled`: for each id, the copies that were published and are not known to be gone.
     `changes`: grows whenever a message moves between the queue and a consumer.
     `others`: the other queues that the consumer has asked to read, and `not_found` those that were not there.
+    `live`: the further sources, each with its dead-letter queue, and `read` those that the consumer has read.
+    `no_exchange`: the exchanges that it lacked, and `returned` the exchange and key of each publish that came back.
     `copied_deaths`: the ids that the consumer has published with an `x-death` header of its own copying.
     `returns`: for each id, its redeliveries, and `nacks` how often it was handed back by basic.nack or basic.recover.
     """
@@ -40,6 +42,10 @@ class Sightings:
     bindings: list[Binding] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
     not_found: set[str] = field(default_factory=set)
+    live: dict[str, str] = field(default_factory=dict)
+    read: set[str] = field(default_factory=set)
+    no_exchange: set[str] = field(default_factory=set)
+    returned: set[tuple[str, str]] = field(default_factory=set)
     copied_deaths: set[str] = field(default_factory=set)
     returns: Counter[str] = field(default_factory=Counter)
     nacks: Counter[str] = field(default_factory=Counter)
@@ -57,6 +63,19 @@ class Sightings:
     numbers: "count[int]" = field(default_factory=lambda: count(1))
     lock: threading.Condition = field(default_factory=threading.Condition)
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.queue, *self.live)
+
+    @property
+    def followed(self) -> tuple[str, ...]:
+        """The sources come last, because the others expire into them."""
+        return (*self.retry, *self.sources)
+
+    @property
+    def dead_letters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.dead_letter, *self.live.values())))
+
     def retries_by_nack(self) -> bool:
         """And by nothing else. One other return of a message may be the harness's doing."""
         return bool(self.nacks) and max((self.returns - self.nacks).values(), default=0) < 2
@@ -66,8 +85,8 @@ class Sightings:
         self.changes += 1
 
     def requeue(self, ref: str) -> None:
+        self.changes += ref in self.in_hand
         self.in_hand.discard(ref)
-        self.changes += 1
 
     def settle(self, ref: str, id: str | None) -> None:
         if ref in self.in_hand and id and self.unsettled[id]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -106,8 +107,10 @@ class RabbitMqSource(
 
     def publish(self, messages: Sequence[Message]) -> None:
         # Until the consumer has declared it, the broker would drop them and the consumer be blamed.
-        if not self._published and not self.attached():
-            raise BrokerError(f"the consumer has not declared the queue {self._seen.queue!r} yet")
+        if not self._published and not self._topology.read_back():
+            names = " or ".join(map(repr, self._seen.sources))
+            raise BrokerError(f"the consumer has not declared the queue {names} yet")
+        self._topology.catch_returned()
         ids = [message.id for message in messages if message.body]
         with self._seen.lock:
             self._seen.unsettled.update(ids)
@@ -115,7 +118,8 @@ class RabbitMqSource(
         self._published.update(ids)
         if self._control:
             self._watched.update(ids)
-        self._admin.publish([self._seen.queue, *filter(None, [self._control])], messages)
+        for queue, run in groupby(messages, lambda message: message.source or self._seen.queue):
+            self._admin.publish([queue, *filter(None, [self._control])], list(run))
 
     def shapes(self) -> Shapes:
         return Shapes(largest=1_000_000)
@@ -165,7 +169,7 @@ class RabbitMqSource(
         seen = self._seen
         with seen.lock:
             changes, busy, accounted_for = seen.changes, bool(seen.in_hand), not seen.unsettled.total()
-        waiting = (self._admin.depth(queue).ready for queue in (*seen.retry, seen.queue))
+        waiting = (self._admin.depth(queue).ready for queue in seen.followed)
         if busy or any(waiting) or seen.changes != changes:
             self._empty_since = None
             return False
@@ -181,8 +185,7 @@ class RabbitMqSource(
         seen = self._seen
         with seen.lock:
             seen.lock.wait_for(lambda: not seen.connections, 4 * REQUEUE)
-        # The source comes last, because the others expire into it.
-        bodies = [body for queue in (*seen.retry, seen.queue) for body in self._left_in(queue)]
+        bodies = [body for queue in seen.followed for body in self._left_in(queue)]
         return set(filter(None, map(self._plan.identify, bodies)))
 
     def _left_in(self, queue: str) -> list[bytes]:
@@ -199,7 +202,8 @@ class RabbitMqSource(
             return []
         return [
             DeadLetter(each.body, bool(each.headers.keys() - COUNTERS), self._topology.saved(each))
-            for each in self._admin.take(self._seen.dead_letter)
+            for queue in self._seen.dead_letters
+            for each in self._admin.take(queue)
         ]
 
     def outputs(self) -> list[bytes]:
@@ -209,12 +213,16 @@ class RabbitMqSource(
         return [each.body for each in self._admin.take(self._seen.output)]
 
     def attached(self) -> bool:
-        return self._topology.read_back()
+        with self._seen.lock:
+            read = self._seen.read >= self._seen.live.keys()
+        return read and self._topology.read_back() and self._topology.keeps_live()
 
     def missing(self) -> set[str]:
-        with self._seen.lock:
-            not_found = set(self._seen.not_found)
-        return not_found and not_found - self._management.queues(self._plan.name).keys()
+        return self._topology.missing()
+
+    def tend(self) -> str | None:
+        self._topology.catch_returned()
+        return None
 
     def watch(self) -> None:
         self._control = f"{self._plan.name}.control"
@@ -264,12 +272,17 @@ def _named(plan: Plan) -> Sightings:
         source.dead_letter or f"{plan.name}.dead",
         plan.identify,
         output=None if plan.output is None else plan.output or f"{plan.name}.output",
-        retry=source.retry,
+        retry=tuple(dict.fromkeys(name for each in (source, *plan.live_sources) for name in each.retry)),
         own_topology=source.owner == "consumer",
         identify_output=plan.identify_output,
     )
+    for each in plan.live_sources:
+        # To declare a consumer's own dead-letter queue could clash with its own declaration.
+        apart = seen.own_topology and each.owner == "harness"
+        usual = f"{plan.name}.live.dead" if apart else seen.dead_letter
+        seen.live[each.name or ""] = each.dead_letter or usual
     # The harness empties the dead letters and the output as it reads them.
-    names = [seen.queue, seen.dead_letter, seen.output, *set(seen.retry)]
+    names = [*seen.followed, *seen.dead_letters, seen.output]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(
             f"{twice[0]!r}: the source, dead letters, retries and output each need their own queue"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from conformance.brokers.rabbitmq.advice import advice
 from conformance.brokers.rabbitmq.cluster import RabbitMqCluster
+from conformance.brokers.rabbitmq.properties import NAMES
 from conformance.brokers.rabbitmq.server import RabbitMqServer
 from conformance.brokers.rabbitmq.source import RabbitMqOptions, RabbitMqSource
 from conformance.sdk import Broker, ClientInfo, Plan, Source, Symptom, Transport, reference_command
@@ -14,6 +15,8 @@ class RabbitMq(Transport):
     server = RabbitMqServer()
     cluster = RabbitMqCluster()
     options = RabbitMqOptions
+    several_sources = True
+    properties = NAMES
     fixed_names = "isolated"
     tls_scheme = "amqps"
 

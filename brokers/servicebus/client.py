@@ -22,6 +22,7 @@ from azure.servicebus.exceptions import MessageSizeExceededError
 
 from conformance.brokers.servicebus.failures import explained
 from conformance.brokers.servicebus.namespace import Namespace, tls_context
+from conformance.brokers.servicebus.properties import properties_of
 from conformance.sdk import Address, Message
 
 TIMEOUT = 30
@@ -96,10 +97,10 @@ class Client:
             for message in messages:
                 outgoing = ServiceBusMessage(
                     message.body,
-                    message_id=message.id,
                     session_id=None if message.keyless else message.key,
                     content_type=message.content_type,
                     application_properties={name: value for name, value in message.headers.items()},  # noqa: C416
+                    **properties_of(message),
                 )
                 try:
                     batch.add_message(outgoing)

@@ -31,6 +31,7 @@ SESSION_FILTER = "com.microsoft:session-filter"
 SESSION_LOCK_LOST = "com.microsoft:session-lock-lost"
 # The usual end of a wait for the next session.
 TIMEOUT = "com.microsoft:timeout"
+NOT_FOUND = "amqp:not-found"
 MAX_LINKS = 10_000
 _COORDINATOR = 0x30
 _SENDS_SETTLED = 1
@@ -151,8 +152,9 @@ class ServiceBusCodec(Codec, RefusesPublishes):
             return []
         if not receives:
             seen.written.add(link.path)
-        elif link.path == seen.source:
-            seen.receive_and_delete = link.deletes
+        elif link.path in seen.sources:
+            if link.path == seen.source:
+                seen.receive_and_delete = link.deletes
             # The broker answers a wait for the next session only once there is a message.
             return self._subscribe(link) if link.wants_session and seen.sessions else []
         elif link.path not in seen.others and not seen.carries_work(link.path):
@@ -163,7 +165,7 @@ class ServiceBusCodec(Codec, RefusesPublishes):
     def _attached(self, link: Link, attach: Value) -> list[Event]:
         source = attach.at(5)
         # A refusal is an attach without a source, and then a detach.
-        if link.ended or not (link.receives and link.path == self._seen.source and source.items):
+        if link.ended or not (link.receives and link.path in self._seen.sources and source.items):
             return []
         if link.wants_session:
             link.session, link.granted = source.at(7).get(SESSION_FILTER).text, time.monotonic()
@@ -172,6 +174,9 @@ class ServiceBusCodec(Codec, RefusesPublishes):
     def _subscribe(self, link: Link) -> list[Event]:
         if not self._closed:
             self._seen.receivers.add(link)
+        if link.path != self._seen.source:
+            self._seen.read.add(link.path)
+            return []
         already, self._subscribed = self._subscribed, True
         return [] if already else [Subscribed()]
 
@@ -215,10 +220,12 @@ class ServiceBusCodec(Codec, RefusesPublishes):
         self._end(link)
         if condition in ("", TIMEOUT):
             return []
-        if condition == SESSION_LOCK_LOST and link.path == seen.source:
+        if condition == NOT_FOUND and not link.receives:
+            seen.not_found.add(link.path.removesuffix(NODE))
+        if condition == SESSION_LOCK_LOST and link.path in seen.sources:
             return [Revoked(f"the lock on session {link.session!r} was lost")]
         text = f"the broker closed the link to {link.path!r}: {_why(error)}"
-        if link.receives and link.path == seen.source and link.wants_session != seen.sessions:
+        if link.receives and link.path in seen.sources and link.wants_session != seen.sessions:
             text += (
                 '. Where order is claimed the source has sessions: receive from those, or claim ordering = "none"'
                 if seen.sessions

@@ -45,8 +45,10 @@ class Management:
                     )
             case "renew-lock":
                 events += [Renewed(lock.id, lock.ref) for lock in locks]
-            case "renew-session-lock" if entity == seen.source:
-                links = (link for link in seen.receivers if link.instance == self._instance)
+            case "renew-session-lock" if entity in seen.sources:
+                links = (
+                    link for link in seen.receivers if (link.instance, link.path) == (self._instance, entity)
+                )
                 held = (lock for link in links if link.session == session for lock in link.held)
                 events += [Renewed(lock.id, lock.ref) for lock in sorted(held, key=lambda lock: lock.id)]
             case "schedule-message":
@@ -79,7 +81,11 @@ class Management:
                     events.append(Confirmed(lock.id, lock.ref, reply=True))
             case "renew-session-lock":
                 for link in seen.receivers:
-                    if link.instance == self._instance and link.session == request.session:
+                    if (link.instance, link.path, link.session) == (
+                        self._instance,
+                        request.entity,
+                        request.session,
+                    ):
                         link.granted = time.monotonic()
             case "receive-by-sequence-number" if seen.carries_work(request.entity):
                 for each in message[VALUE].get("messages").items:

@@ -68,13 +68,23 @@ class Sightings:
     # The entities that the consumer has opened a sender to, and the others that it has asked to read.
     written: set[str] = field(default_factory=set)
     others: set[str] = field(default_factory=set)
-    # The open links that receive from the source.
+    # The further sources, those of them that the consumer has read, and their own dead-letter queues.
+    live: tuple[str, ...] = ()
+    read: set[str] = field(default_factory=set)
+    live_dead_letters: tuple[str, ...] = ()
+    # The entities that it could not send to.
+    not_found: set[str] = field(default_factory=set)
+    # The open links that receive from a source.
     receivers: set[Link] = field(default_factory=set)
     # By token. A lock may be settled or renewed over another connection than it came by.
     locks: dict[bytes, Lock] = field(default_factory=dict)
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.source, *self.live)
+
     def carries_work(self, path: str) -> bool:
-        return path == self.source or path in self.retry
+        return path in self.sources or path in self.retry
 
     def delivered(
         self, path: str, message: Sections, token: bytes | None, instance: int, *, settled: bool
@@ -95,7 +105,8 @@ class Sightings:
             return []
         output = path == self.output
         ids = (output and self.identify_output(body)) or [id]
-        return [Republished(each, path, path == self.dead_letter, at_once and output) for each in ids]
+        dead_letter = path in (self.dead_letter, *self.live_dead_letters)
+        return [Republished(each, path, dead_letter, at_once and output) for each in ids]
 
     def holds_session(self, link: Link, slack: float = 0.0) -> bool:
         return link.session is not None and time.monotonic() < link.granted + self.lock_duration + slack

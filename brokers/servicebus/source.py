@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import groupby
 from uuid import UUID
 
 from conformance.brokers.servicebus.admin import Admin
@@ -24,6 +25,7 @@ from conformance.sdk import (
     Cancellable,
     Codec,
     DeadLetter,
+    FindsMissing,
     Forgotten,
     HasLimits,
     HasOutput,
@@ -48,7 +50,9 @@ SHORTEST_LOCK, LONGEST_LOCK = 5, 300
 LARGEST_BODY = 240_000
 
 
-class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, HasLimits, HasWatchdog):
+class ServiceBusSource(
+    Source, HasOutput, HasSessions, Cancellable, FindsMissing, HasShapes, HasLimits, HasWatchdog
+):
     def __init__(self, broker: Broker, plan: Plan) -> None:
         assert isinstance(plan.options, ServiceBusOptions)
         self._plan, self._options = plan, plan.options
@@ -57,8 +61,16 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
         self._name = plan.source.name or plan.name
         on_topic = plan.options.entity == "subscription"
         self._subscription = (plan.options.subscription or plan.name) if on_topic else ""
-        self._path = f"{self._name}/Subscriptions/{self._subscription}" if self._subscription else self._name
+        self._path = self._readable(self._name)
         self._dead_letter = plan.source.dead_letter or f"{plan.name}-dead"
+        self._live = [each.name for each in plan.live_sources if each.name]
+        # Sources may share these.
+        letters = (self._dead_letter, *(each.dead_letter for each in plan.live_sources if each.dead_letter))
+        self._dead_letters = list(dict.fromkeys(letters))
+        self._retry = list(
+            dict.fromkeys(name for each in (plan.source, *plan.live_sources) for name in each.retry)
+        )
+        self._sources = [self._path, *map(self._readable, self._live)]
         self._output = None if plan.output is None else plan.output or f"{plan.name}-output"
         self._control = f"{plan.name}-control"
         self._seen = Sightings(
@@ -68,7 +80,9 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
             sessions=plan.ordered if plan.options.sessions is None else plan.options.sessions,
             lock_duration=self._lock,
             output=self._output and path_of(self._output),
-            retry=tuple(map(path_of, plan.source.retry)),
+            retry=tuple(map(path_of, self._retry)),
+            live=tuple(map(path_of, self._sources[1:])),
+            live_dead_letters=tuple(map(path_of, self._dead_letters[1:])),
             identify_output=plan.identify_output,
         )
         self._namespace = Namespace.parse(broker.url)
@@ -90,9 +104,12 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
             self._create_all()
             self._created = stack.pop_all()
 
+    def _readable(self, name: str) -> str:
+        return f"{name}/Subscriptions/{self._subscription}" if self._subscription else name
+
     def _check(self) -> None:
         plan = self._plan
-        if plan.source.owner == "consumer":
+        if any(each.owner == "consumer" for each in (plan.source, *plan.live_sources)):
             raise InputError(
                 'source.owner = "consumer" does not go with servicebus: entities are created over HTTP, which '
                 "the tap does not carry. Give the names under [source], and the harness creates them"
@@ -110,14 +127,17 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
         if self._subscription:
             self._admin.create_topic(self._name)
         self._create_source()
-        for name in self._plan.source.retry:
+        for name in self._retry:
             self._admin.create_queue(name, self._lock, self._options.max_delivery_count)
-        for name in filter(None, (self._dead_letter, self._output, *self._plan.other_names)):
+        others = (name for name in self._plan.other_names if name not in (*self._retry, *self._dead_letters))
+        for name in filter(None, (*self._dead_letters, self._output, *others)):
             self._admin.create_queue(name)
-        for name in self._plan.other_sources:
+        for name in (*self._live, *self._plan.other_sources):
             if self._subscription:
                 self._admin.create_topic(name)
             self._create_readable(name)
+        for name in self._live:
+            self._client.prepare(name)
 
     def _create_source(self) -> None:
         self._create_readable(self._name)
@@ -150,7 +170,17 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
 
     def publish(self, messages: Sequence[Message]) -> None:
         self._published.update(message.id for message in messages)
-        self._client.send(self._name, messages)
+        for name, run in groupby(messages, lambda message: message.source or self._name):
+            self._client.send(name, list(run))
+
+    def attached(self) -> bool:
+        with self._seen.guard:
+            return self._seen.read.issuperset(self._seen.live)
+
+    def missing(self) -> set[str]:
+        planned = (self._name, *self._live, *self._retry, *self._dead_letters, self._output or "")
+        with self._seen.guard:
+            return self._seen.not_found.difference(map(path_of, planned))
 
     def shapes(self) -> Shapes:
         return Shapes(largest=LARGEST_BODY, keyless=not self._seen.sessions)
@@ -171,7 +201,7 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
         return [Limit("MaxDeliveryCount", "deliveries", most, "dead-letters", provisioned=True)]
 
     def _waiting(self, page: int = PAGE) -> Iterator[Stored]:
-        for entity in (self._path, *self._plan.source.retry):
+        for entity in (*self._sources, *self._retry):
             yield from self._client.peek(entity, page=page)
 
     def watchdog(self) -> Watchdog:
@@ -188,10 +218,9 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
         return set(filter(None, (self._plan.identify(m.body) for m in self._waiting() if not m.deferred)))
 
     def dead_letters(self) -> list[DeadLetter]:
-        places = [(entity, SUBQUEUE) for entity in (self._path, *self._plan.source.retry)]
+        places = [(entity, SUBQUEUE) for entity in (*self._sources, *self._retry)]
         # Until the consumer can have sent to that queue, looking would only cost a connection.
-        if self._seen.dead_letter in self._seen.written:
-            places.append((self._dead_letter, ""))
+        places += [(name, "") for name in self._dead_letters if path_of(name) in self._seen.written]
         letters, self._letters_saved = self._letters_saved, []
         for entity, below in places:
             # From the start each time: a dead letter keeps its sequence number, so they come in any order.
@@ -223,12 +252,17 @@ class ServiceBusSource(Source, HasOutput, HasSessions, Cancellable, HasShapes, H
             return None
         self._renewed = time.monotonic()
         tokens = ((lock, UUID(bytes=lock.token)) for lock in self._orphans if lock.token)
-        kept = [lock for lock, token in tokens if self._client.renew(self._path, token)]
+        kept = [lock for lock, token in tokens if self._client.renew(self._source_of(lock), token)]
         self._orphans = [] if successor else kept
         return (
             f"the harness kept {len(kept)} abandoned message(s) locked until now"
             if successor and kept
             else None
+        )
+
+    def _source_of(self, lock: Lock) -> str:
+        return next(
+            (each for each in self._sources if lock.link and path_of(each) == lock.link.path), self._path
         )
 
     def lapsed(self, instance: int) -> bool:

@@ -2,6 +2,7 @@
 
 from conformance.brokers.servicebus.namespace import Namespace
 from conformance.brokers.servicebus.options import ServiceBusOptions
+from conformance.brokers.servicebus.properties import PROPERTIES
 from conformance.brokers.servicebus.server import ServiceBusServer
 from conformance.sdk import Broker, Options, Plan, ServerSpec, Source, Symptom, Transport, reference_command
 
@@ -24,6 +25,8 @@ class ServiceBus(Transport):
     name = "servicebus"
     server = ServiceBusServer(ServiceBusOptions())
     options = ServiceBusOptions
+    several_sources = True
+    properties = PROPERTIES
     fixed_names = "own server"
     advice = ADVICE
 
