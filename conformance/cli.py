@@ -177,9 +177,8 @@ _folders = click.argument(
 )
 _profile = click.option(
     "--profile",
-    type=click.Choice(["core", "full", "failover"], case_sensitive=False),
-    default="full",
-    show_default=True,
+    type=click.Choice(["core", "full", "failover", "outcome"], case_sensitive=False),
+    help="Default: full, or outcome for the results of a story alone.",
 )
 _digest = click.option(
     "--digest", metavar="sha256:...", help="Fail unless the consumer that was tested has this digest."
@@ -206,7 +205,7 @@ def report(folders: tuple[Path, ...], out: Path) -> None:
     "--baseline", type=click.Path(path_type=Path), help="An earlier run; any regression from it fails."
 )
 @_digest
-def gate(folders: tuple[Path, ...], profile: str, baseline: Path | None, digest: str | None) -> None:
+def gate(folders: tuple[Path, ...], profile: str | None, baseline: Path | None, digest: str | None) -> None:
     """Pass only if every scenario of the profile that applies has run and passed.
 
     Exit status: 0 pass, 1 fail, 2 bad input, 3 inconclusive or incomplete.
@@ -220,7 +219,7 @@ def gate(folders: tuple[Path, ...], profile: str, baseline: Path | None, digest:
 @_folders
 @_profile
 @click.option("--out", type=click.Path(path_type=Path), default="conformance-certificate", show_default=True)
-def certify(folders: tuple[Path, ...], profile: str, out: Path) -> None:
+def certify(folders: tuple[Path, ...], profile: str | None, out: Path) -> None:
     """Write a certificate, with its evidence, for a run that passes a whole profile. Exit status as for gate."""
     from conformance.commands import results
 

@@ -81,7 +81,13 @@ def _faults(index: Index, closing: set[int]) -> list[str]:
     for what, first in {fault.what: fault for fault in reversed(faults)}.items():
         repeats = f", {counts[what]} times in all" * (counts[what] > 1)
         proofs.append((first.t, f"{describe(first)} at {first.t:.3f} s{repeats}"))
-    return [text for _, text in sorted(proofs)]
+    plays = sorted(index.of(ev.Replayed), key=lambda play: not play.differs)
+    return [text for _, text in sorted(proofs)] + list(map(_play, plays))
+
+
+def _play(play: ev.Replayed) -> str:
+    ending = "the same outcome" if play.reached else "never fired"
+    return f"{play.what}: {'; '.join(play.lines()[:1]) or ('not finished' if play.stalled else ending)}"
 
 
 def _excerpts(index: Index, folder: Path, ids: list[str]) -> dict[str, str]:

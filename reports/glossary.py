@@ -51,6 +51,9 @@ PROPERTIES = {
         "Something is written that was never published",
     ),
     "invariant": Property("Your own check of what was written holds.", "Your invariant does not hold"),
+    "same-outcome": Property(
+        "With any one fault, the story leaves what it leaves without one.", "A fault changes the outcome"
+    ),
 }
 
 TERMS = {
@@ -70,6 +73,8 @@ TERMS = {
     "scenario": "One script of messages and faults. Every property is judged in every scenario.",
     "profile": "A fixed list of scenarios: core is the short one, and full has them all.",
     "sweep": "Scenarios that crash the consumer at each step of its work in turn. Each step is a place.",
+    "story": "A few real messages in order. They are played without a fault, and then with one fault each time.",
+    "outcome": "All that a play of the story leaves in the databases, publishes, or sends to a stub.",
     "history": "The record of all that happened in a scenario. Verdicts rest on it alone.",
     "finding": "One distinct problem, however many scenarios show it.",
     "inconclusive": "The scenario did not go as written, so it shows nothing either way. It is no pass.",

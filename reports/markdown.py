@@ -46,6 +46,7 @@ def _finding(finding: Finding) -> list[str]:
         *known,
         f"- **In production:** {_prose(finding.cost)}",
         f"- **In {_code(finding.example)}:** {_code(finding.seen)}",
+        *(f"  - {_code(line)}" for line in finding.differences),
         f"- **What to do:** {_prose(finding.advice or NO_ADVICE)}",
         f"- **Breaks** {', '.join(map(_code, finding.properties))} in {_code(', '.join(some(finding.scenarios)))}",
         f"- **Repeat it:** {_code(finding.repeat, most=None)}",

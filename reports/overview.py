@@ -99,7 +99,7 @@ def _gaps(run: Results, counts: Counter[str], untested: dict[str, scope.Untested
         f"The real {stand_ins}: a stand-in took its place": stand_ins,
         f"{counted(counts['inconclusive'], 'scenario')} inconclusive": counts["inconclusive"],
         f"{counted(counts['skipped'], 'scenario')} skipped as not applying": counts["skipped"],
-        f"{counted(not_run, 'scenario')} of the full profile not run": not_run,
+        f"{counted(not_run, 'scenario')} of the profile not run": not_run,
         **{f"The {half} half of the service": True for each in left for half in each.halves},
         f"Claims never tried: {claims}": claims,
         f"Its other sources: {sources}": sources,

@@ -10,7 +10,7 @@ from conformance.checks.results import Judgement, Result, Results, Setting
 from conformance.reports.evidence import Evidence
 from conformance.reports.text import counted, some
 from conformance.suites.catalogue import catalogue
-from conformance.suites.profiles import Profile, all_known_to, known_to
+from conformance.suites.profiles import OUTCOME, Profile, all_known_to, known_to
 
 HALVES = ("consuming", "producing")
 
@@ -38,7 +38,9 @@ def untested(evidence: Evidence, transport: str) -> Untested:
     return Untested(
         skipped=[result.scenario for result in results if result.verdict == "skipped"],
         not_run=[
-            name for name in setting.plays(known_to(run.rules, "full").scenarios) if name not in present
+            name
+            for name in setting.plays(known_to(run.rules, setting.usual_profile).scenarios)
+            if name not in present
         ],
         halves=[half for half in HALVES if half not in tested_halves(run, transport)],
         claims=[claim for claim in _claimed(run, transport) if claim not in tried],
@@ -55,7 +57,7 @@ def tested_halves(run: Results, transport: str) -> list[str]:
         if result.verdict in ("pass", "fail"):
             producer = setting.traits_in(result.turn).producer
             shown.add("producing" if producer else "consuming")
-            if _half_it_is_about(result) == "producing":
+            if _half_it_is_about(result) == "producing" or result.script in OUTCOME:
                 shown.add("producing")
     return [half for half in HALVES if half in shown]
 
@@ -64,7 +66,12 @@ def whole_profile(run: Results) -> Profile | None:
     """The largest one of which no scenario is missing on any transport."""
     known = all_known_to(run.rules)
     return next(
-        (known[n] for n in ("full", "core", "failover") if n in known and _is_whole(run, known[n])), None
+        (
+            known[n]
+            for n in ("full", "core", "outcome", "failover")
+            if n in known and _is_whole(run, known[n])
+        ),
+        None,
     )
 
 
@@ -77,10 +84,9 @@ def _is_whole(run: Results, profile: Profile) -> bool:
 def _extent(run: Results) -> str:
     if not (profile := whole_profile(run)):
         return "no whole profile"
-    failover = all_known_to(run.rules).get("failover")
-    if failover and failover != profile and _is_whole(run, failover):
-        return f"{profile.title}, and {failover.title}"
-    return profile.title
+    known = all_known_to(run.rules)
+    others = [known[n] for n in ("outcome", "failover") if n in known and known[n] != profile]
+    return ", and ".join(each.title for each in (profile, *others) if _is_whole(run, each))
 
 
 def repeats(judgements: Iterable[Judgement]) -> str | None:
@@ -110,16 +116,28 @@ def statement(evidence: Evidence) -> list[str]:
             "tested:": [f"the {half} half" for half in tested_halves(run, name)],
             "not tested:": [f"the {half} half" for half in left.halves],
             "claimed but not tried:": [_worded(claim, claimed[claim]) for claim in left.claims],
+            **_of_the_story(setting),
             "each scenario is also played as:": [f"-{turn}" for turn in setting.turns],
             "created for the consumer, but not tested:": _created(setting),
             "not tested, though the consumer also subscribes to or asks for:": some(
                 [name for name in left.sources if name not in _created(setting)]
             ),
             "skipped:": _skipped(run, name, left.halves),
-            f"{len(left.not_run)} of the full profile not run:": some(left.not_run),
+            f"{len(left.not_run)} of the {setting.usual_profile} profile not run:": some(left.not_run),
         }
         lines += [f"{name}: {fact} {', '.join(items)}" for fact, items in facts.items() if items]
     return lines
+
+
+def _of_the_story(setting: Setting) -> dict[str, list[str]]:
+    if not (story := setting.traits.story):
+        return {}
+    config = (setting.config or {}).get("story") or {}
+    return {
+        f"compared after each of the story's {counted(story.lines, 'line')}:": list(story.compared),
+        "left out as noise:": list(story.noise),
+        "left out by story.ignore:": config.get("ignore", []),
+    }
 
 
 def _skipped(run: Results, transport: str, untested_halves: list[str]) -> list[str]:
@@ -140,7 +158,9 @@ def _half_it_is_about(result: Result) -> str | None:
 
 
 def _created(setting: Setting) -> list[str]:
-    return sorted({name for traits in (setting.traits, *setting.turns.values()) for name in traits.created})
+    """A story does test what is published to them."""
+    every = (setting.traits, *setting.turns.values()) if setting.usual_profile == "full" else ()
+    return sorted({name for traits in every for name in traits.created})
 
 
 def _named(setting: Setting) -> set[str]:

@@ -76,7 +76,12 @@ def _distinct(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
 
 def _cause(diagnosis: Diagnosis) -> str:
     said = f"{diagnosis.title} ({diagnosis.finding}). {diagnosis.seen} {diagnosis.advice or NO_ADVICE}"
-    return _wrapped(f"likely cause: {said}")
+    return "\n".join([_wrapped(f"likely cause: {said}"), *_of_a_story(diagnosis)])
+
+
+def _of_a_story(example: Diagnosis | Finding) -> Iterator[str]:
+    yield from (f"    {line}" for line in example.differences)
+    yield from (f"   {line}" for line in example.trace)
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -97,12 +102,17 @@ def _finding(number: int, finding: Finding, evidence: Evidence) -> Iterator[str]
     yield f"Finding {number} of {len(run.findings)}: {finding.title} ({finding.name}{known})"
     yield _wrapped(f"In production: {finding.cost}", "  ")
     yield _wrapped(f"In {finding.example}: {finding.seen}", "  ")
+    yield from _of_a_story(finding)
     with suppress(InputError):
         index = evidence.case(example).index
         yield from _steps(index, chosen(index, finding.steps, finding.messages))
     for violation in example.violations:
         # Its summary is about its first message, which need not be the example's.
-        if violation.property in finding.properties and violation.messages[:1] == finding.messages[:1]:
+        if (
+            violation.property in finding.properties
+            and violation.messages[:1] == finding.messages[:1]
+            and not finding.trace
+        ):
             yield f"  {violation.property}: {violation.summary}"
     yield _wrapped(f"What to do: {finding.advice or NO_ADVICE}", "  ")
     others = [key for key in finding.scenarios if key != finding.example]

@@ -16,6 +16,7 @@ GROUPS = {
     "idempotency": "the same operation comes twice",
     "sweep": "the consumer is killed at every place that it is seen to pass",
     "limits": "the broker's limits are held against the claims",
+    "outcome": "the user's story is played with one fault each time; a profile of its own, run if there is a story",
     "failover": "leadership fails over on three nodes; a profile of its own, run only with -m failover",
     "explore": "random schedules of faults; run only with -m explore",
     "explore_failover": "the same on three nodes; run only with -m explore_failover",

@@ -23,8 +23,8 @@ class Scenario(NamedTuple):
         """The smallest profile that has it."""
         if self.core:
             return "core"
-        if self.group == "failover":
-            return "failover"
+        if self.group in ("failover", "outcome"):
+            return self.group
         return "opt-in" if self.group in OPT_IN else "full"
 
 

@@ -109,7 +109,17 @@ FAILOVER = (
     *("failover_coordinator_commit", "failover_coordinator_join", "failover_twice"),
     *("failover_node_dies", "failover_node_cut_off", "failover_rolling_restart"),
 )
-BUNDLED = (*FULL, *FAILOVER)
+OUTCOME = (
+    *(
+        "outcome_crash_before",
+        "outcome_crash_after",
+        "outcome_write_fails",
+        "outcome_given_up",
+        "outcome_repeat",
+    ),
+    *("outcome_restart", "outcome_overtaking", "outcome_overlap", "outcome_takeover"),
+)
+BUNDLED = (*FULL, *FAILOVER, *OUTCOME)
 PROFILES = (
     Profile("failover", version=1, rules=2, scenarios=FAILOVER),
     Profile("core", version=1, rules=1, scenarios=CORE_1),
@@ -118,6 +128,7 @@ PROFILES = (
     Profile("full", version=2, rules=2, scenarios=FULL_2),
     Profile("core", version=3, rules=3, scenarios=CORE),
     Profile("full", version=3, rules=3, scenarios=FULL),
+    Profile("outcome", version=1, rules=3, scenarios=OUTCOME),
 )
 
 

@@ -31,6 +31,7 @@ class Observation(NamedTuple):
     form: str = ""
     newer: str | None = None
     stall: ev.Stalled | None = None
+    play: ev.Replayed | None = None
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Gathers the diagnoses of a run's scenarios into findings, one for each distinct cause."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -60,6 +61,7 @@ def _finding(name: str, group: list[_Sighting]) -> Finding:
             # A scenario that aims its fault shows the same again when it is repeated.
             result.script != "crash_before_effect",
             len(diagnosis.steps),
+            len(diagnosis.differences) or math.inf,
             published,
             result.key,
         )
@@ -79,4 +81,6 @@ def _finding(name: str, group: list[_Sighting]) -> Finding:
         scenarios=sorted({each.result.key for each in group}),
         repeat=result.repeat,
         known_failure=result.known_failure if known else None,
+        differences=example.differences,
+        trace=example.trace,
     )

@@ -32,7 +32,12 @@ def gaps(case: Case) -> Iterator[str]:
         sent_again = entry.publishes > 1 and entry.committed and not entry.forgotten
         if sent_again and len(entry.of(ev.Delivered)) < entry.publishes:
             yield f"the fault never fired: {entry.id} was published again, but not delivered again"
-    if not index.stored():
+    plays = index.of(ev.Replayed)
+    for place in sorted(
+        {each.place for each in plays if each.place} - {each.place for each in plays if each.reached}
+    ):
+        yield f"the fault never fired: no play came by the {place} that the clean play had"
+    if not (index.stored() or plays or (case.traits.story and (index.of(ev.Skipped) or index.of(ev.Missed)))):
         yield "nothing was published"
     if case.header.pursuit and (exposed := untested(case)):
         yield (

@@ -51,7 +51,7 @@ def judge(case: Case, advice: Mapping[Symptom, str]) -> Judgement:
         lost_by_cluster=lost_by_cluster(case),
         measured={event.what: event.figures for event in case.index.of(ev.Measured)},
         limits=limits_of(case),
-        balance=Balance(published=fates.total(), **fates),
+        balance=None if case.index.of(ev.Replayed) else Balance(published=fates.total(), **fates),
         handled_again=len(repeated),
         written_again=sum(len(entry.effects("committed")) > 1 for entry in repeated),
     )

@@ -83,6 +83,7 @@ NEEDS = {
         lambda f: f.claims.delivery == "effectively-once",
         _unclaimed("effectively-once", 'delivery = "effectively-once"'),
     ),
+    "story": Need(lambda f: f.traits.story, "the config has no [story]"),
     "own_broker": Need(lambda f: f.runtime != "external", "an external broker is never stopped"),
     "scale_out": Need(lambda f: f.claims.scale_out, _unclaimed("scale_out")),
     "redelivery": Need(lambda f: f.claims.delivery != "at-most-once", "at-most-once is claimed"),

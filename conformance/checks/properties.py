@@ -1,4 +1,4 @@
-"""The twelve properties. Each reads the ledger, and says what is broken, but never why."""
+"""The properties. Each reads the ledger, and says what is broken, but never why."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -248,8 +248,21 @@ def no_phantom(case: Case) -> Observations:
             yield Observation("no-phantom", rejection.unknown.replace("\n", "\\n"), text, "phantom")
 
 
+def same_outcome(case: Case) -> Observations:
+    plays = case.index.of(ev.Replayed)
+    for play in (each for each in plays if each.differs):
+        what = f"the outcome changed after {play.what}: {play.differences[0]}" if play.differences else ""
+        yield Observation(
+            "same-outcome", None, what or f"the service did not finish after {play.what}", play=play
+        )
+    if repeating := sum(bool(play.repeats) for play in plays):
+        yield Observation(
+            None, None, f"{repeating} play(s) repeated a publish or a request, as the claims allow"
+        )
+
+
 # Gravest first: the order in which violations are shown.
 CHECKS = (
     *(no_loss, progress, bounded_duplicates, single_effect, invariant, key_order, dead_letter),
-    *(bounded_retries, bounded_in_flight, ack_after_effect, clean_shutdown, no_phantom),
+    *(bounded_retries, bounded_in_flight, ack_after_effect, clean_shutdown, no_phantom, same_outcome),
 )

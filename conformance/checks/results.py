@@ -28,6 +28,7 @@ PROPERTIES = (
     "clean-shutdown",
     "no-phantom",
     "invariant",
+    "same-outcome",
 )
 
 
@@ -55,6 +56,9 @@ class Diagnosis(Struct, kw_only=True):
     # The numbers of the few events that matter, in order.
     steps: list[int]
     advice: str | None = None
+    # For a story, in place of `steps`: how the outcome differs, and what happened in that play.
+    differences: list[str] = []
+    trace: list[str] = []
     # The finding of the run that it belongs to, once all the run's scenarios are in.
     filed_under: str | None = None
 
@@ -82,6 +86,8 @@ class Finding(Struct, kw_only=True):
     repeat: str
     # The reason from [known_failures], if that excuses it in every scenario.
     known_failure: str | None = None
+    differences: list[str] = []
+    trace: list[str] = []
 
 
 class Balance(Struct):
@@ -195,12 +201,19 @@ class Setting(Struct, kw_only=True):
     # Each scenario is played again for each further source and effect. These are their traits, by name.
     turns: dict[str, Traits] = {}
 
+    @property
+    def usual_profile(self) -> str:
+        """The one that a run plays unless it is told otherwise."""
+        return "outcome" if self.traits.effect == "outcome" else "full"
+
     def traits_in(self, turn: str) -> Traits:
         return self.turns[turn] if turn else self.traits
 
     def plays(self, scenarios: Iterable[str]) -> list[str]:
         """The names under which these are played, over all turns."""
-        return [f"{name}-{turn}" if turn else name for name in scenarios for turn in ("", *self.turns)]
+        # A story has all sources and effects at once.
+        turns = {name: ("",) if name.startswith("outcome_") else ("", *self.turns) for name in scenarios}
+        return [f"{name}-{turn}" if turn else name for name in turns for turn in turns[name]]
 
 
 class Results(Struct, kw_only=True):

@@ -5,9 +5,18 @@ from collections.abc import Callable
 from conformance.checks.case import Case
 from conformance.history import events as ev
 
+_TRIED_BY = {
+    **dict.fromkeys(("crash before", "crash after"), ("delivery",)),
+    **dict.fromkeys(("overlap", "takeover"), ("scale_out",)),
+    "overtaking": ("ordering",),
+}
+
 
 def tried_claims(case: Case) -> frozenset[str]:
-    return frozenset(claim for claim, tried in _TRIALS.items() if tried(case))
+    plays = [each for each in case.index.of(ev.Replayed) if each.reached]
+    by_a_story = {claim for each in plays for claim in _TRIED_BY.get(each.fault, ())}
+    by_a_story.update(*(("on_error",) for each in plays if each.given_up))
+    return frozenset(claim for claim, tried in _TRIALS.items() if tried(case)) | by_a_story
 
 
 def _struck_in_the_middle(case: Case) -> bool:

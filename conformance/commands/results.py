@@ -37,10 +37,10 @@ def report(paths: Sequence[Path], out: Path) -> int:
     return status
 
 
-def gate(paths: Sequence[Path], profile_name: str, baseline: Path | None, digest: str | None) -> int:
+def gate(paths: Sequence[Path], profile_name: str | None, baseline: Path | None, digest: str | None) -> int:
     evidence = of_one_consumer(paths)
     run = evidence.results
-    profile = known_to(run.rules, profile_name)
+    profile = _profile(run, profile_name)
     found = [] if digest is None else list(other_consumer(run, digest))
     found += objections(evidence, profile)
     if baseline:
@@ -51,10 +51,10 @@ def gate(paths: Sequence[Path], profile_name: str, baseline: Path | None, digest
     )
 
 
-def certify(paths: Sequence[Path], profile_name: str, out: Path) -> int:
+def certify(paths: Sequence[Path], profile_name: str | None, out: Path) -> int:
     with _output(out, paths):
         evidence = of_one_consumer(paths)
-        profile = known_to(evidence.results.rules, profile_name)
+        profile = _profile(evidence.results, profile_name)
         if found := list(certificates.objections(evidence, profile)):
             return _conclude(found, None)
         evidence = evidence.copied_to(out)
@@ -81,6 +81,11 @@ def verify(path: Path, digest: str | None) -> int:
     profile = f"the {certificate.profile} profile, version {certificate.profile_version}"
     passed = f"the evidence bears out the certificate: {run.title} passed {profile}"
     return _conclude(found, f"{passed}, under version {certificate.rules} of the rules, {_where(run)}")
+
+
+def _profile(run: Results, name: str | None) -> Profile:
+    usual = {setting.usual_profile for setting in run.transports.values()}
+    return known_to(run.rules, name or ("outcome" if usual == {"outcome"} else "full"))
 
 
 def _announce(evidence: Evidence, profile: Profile) -> None:

@@ -70,6 +70,12 @@ def _quoted_version(value: object) -> object:
     return value.strip().lower().removeprefix("v")
 
 
+def _route(value: object) -> object:
+    if not (found := re.fullmatch(r"\s*([A-Za-z]+|\*)\s+([/*].*?)\s*", str(value))):
+        raise ValueError('should be a method and a path, as in "GET /users/*"')
+    return f"{found[1].upper()} {found[2]}"
+
+
 def _text(value: object) -> object:
     if isinstance(value, Written):
         return value.text
@@ -95,6 +101,7 @@ Text = Annotated[
 Name = Annotated[str, Field(pattern=r"^[^\s\x00]+$", max_length=240)]
 VariableName = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
 Port = Annotated[int, Field(gt=0, lt=65536)]
+Route = Annotated[str, BeforeValidator(_route)]
 ServiceName = Annotated[str, BeforeValidator(_variable_prefix)]
 
 
@@ -206,7 +213,8 @@ class EffectConfig(Section):
 
 
 class ServiceConfig(Section):
-    kind: Annotated[Literal["postgres", "mysql", "redis", "mongodb"] | None, AnyCase] = None
+    kind: Annotated[Literal["postgres", "mysql", "redis", "mongodb", "http"] | None, AnyCase] = None
+    answers: dict[Route, Text] = Field(default_factory=dict)
     command: Text | None = None
     image: Text | None = None
     setup: Text | None = None
@@ -216,7 +224,9 @@ class ServiceConfig(Section):
 
     @model_validator(mode="after")
     def _one_way_to_start(self) -> Self:
-        if self.kind:
+        if self.kind == "http":
+            way, keys = 'kind = "http"', {"kind", "answers"}
+        elif self.kind:
             way, keys = f'kind = "{self.kind}"', {"kind", "image", "setup"}
         elif (self.image or "").strip():
             way, keys = "an image", {"image", "command", "env", "port", "ready"}
@@ -227,6 +237,13 @@ class ServiceConfig(Section):
         if strays := sorted(self.model_fields_set - keys):
             raise ValueError(f"{strays[0]} does not go with {way}")
         return self
+
+
+class StoryConfig(Section):
+    file: Text
+    ignore: tuple[Text, ...] = ()
+    repeats: tuple[Text, ...] = ()
+    outputs: tuple[Name, ...] = ()
 
 
 class BrokerConfig(Section):
@@ -312,6 +329,7 @@ class Config(Section):
     source: Sources = SourceConfig()
     message: MessageConfig = MessageConfig()
     effect: Effects = EffectConfig()
+    story: StoryConfig | None = None
     services: dict[ServiceName, ServiceConfig] = Field(default_factory=dict, max_length=MOST_TABLES)
     broker: BrokerConfig = BrokerConfig()
     timing: Timing = Timing()

@@ -8,7 +8,6 @@ from functools import partial
 from conformance.config import templates
 from conformance.config.redaction import redact
 from conformance.config.schema import EffectConfig
-from conformance.effects.http_servers import Answer, Request, Server
 from conformance.effects.requests import ids_in, route_of
 from conformance.history import events as ev
 from conformance.history.recorder import Recorder
@@ -16,6 +15,7 @@ from conformance.history.traits import is_route
 from conformance.interfaces.holds import FAILURES, Decision, Holding
 from conformance.interfaces.servers import LOOPBACK
 from conformance.interfaces.store import Recognizer, Store, StoreKind, StorePlan, Write, Writer
+from conformance.system.http_servers import Answer, Request, Server
 from conformance.system.sockets import Port
 
 MAX_REQUEST_BYTES = 8 * 1024 * 1024

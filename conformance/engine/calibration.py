@@ -41,7 +41,7 @@ class Calibration:
     def check_wiring(self) -> tuple[float, bool]:
         """With no fault and no hold. Returns how long the consumer took to start, and whether it sends acks."""
         stage = self._stage
-        startup = self._start()
+        startup = self._diagnosis.start()
         self._diagnosis.skip_early_output()
         first = self._publish(stage.feed.make(lanes := stage.source.lanes, math.ceil(FIRST_MESSAGES / lanes)))
         self._await_effects(first)
@@ -105,7 +105,7 @@ class Calibration:
     def survey(self) -> list[str]:
         """The names of the effects that a message on this source has, in the order of the config."""
         stage = self._stage
-        self._start()
+        self._diagnosis.start()
         entries = self._publish(stage.feed.make(KEYS, 2))
 
         def everywhere() -> bool:
@@ -139,29 +139,6 @@ class Calibration:
         if any(effect.invariant for effect, _ in stage.stores):
             self._waiter.patiently(lambda: not stage.case.awaited())
             list(stage.stores.evaluated(stage.case))
-
-    def _start(self) -> float:
-        stage, instance = self._stage, self._instance
-        began = stage.recorder.now()
-        instance.start()
-        diagnosis = self._diagnosis
-        seen = False
-
-        def subscribed() -> bool:
-            # A consumer that polls over a new connection each time is subscribed only now and then.
-            nonlocal seen
-            return (seen := seen or stage.fleet.subscribed())
-
-        reasons_to_stop = (
-            subscribed,
-            diagnosis.hopeless,
-            diagnosis.around_the_tap,
-            diagnosis.settled_elsewhere,
-        )
-        self._waiter.within(self._timing.startup, lambda: any(reason() for reason in reasons_to_stop))
-        if not subscribed() or diagnosis.hopeless():
-            raise diagnosis.not_subscribed()
-        return stage.recorder.now() - began
 
     def _publish(self, messages: Sequence[Message]) -> list[Entry]:
         self._stage.feed.publish(messages)

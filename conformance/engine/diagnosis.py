@@ -29,6 +29,26 @@ class Diagnosis:
         self._instance = instance
         self._printed_at_start = 0
 
+    def start(self) -> float:
+        """Starts the instance, and returns how long it took to subscribe. Raises `ConsumerError` if it does not."""
+        stage = self._stage
+        began = stage.recorder.now()
+        self._instance.start()
+        seen = False
+
+        def subscribed() -> bool:
+            # A consumer that polls over a new connection each time is subscribed only now and then.
+            nonlocal seen
+            return (seen := seen or stage.fleet.subscribed())
+
+        reasons_to_stop = (subscribed, self.hopeless, self.around_the_tap, self.settled_elsewhere)
+        stage.waiter.within(
+            stage.waiter.pace.timing.startup, lambda: any(reason() for reason in reasons_to_stop)
+        )
+        if not subscribed() or self.hopeless():
+            raise self.not_subscribed()
+        return stage.recorder.now() - began
+
     def skip_early_output(self) -> None:
         """An error that it printed before the first message says nothing about that message."""
         self._printed_at_start = self._instance.log.length

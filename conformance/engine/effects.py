@@ -82,7 +82,7 @@ def services_of(config: Config, effects: tuple[Effect, ...], folder: Path) -> di
         _require_fitting(effect, services)
         services[effect.service].setups.extend(setups(effect.config.setup, "effect.setup"))
     for service in services.values():
-        if service.config.kind:
+        if service.config.kind in KINDS:
             KINDS[service.config.kind].load()
     return services
 

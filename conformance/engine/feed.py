@@ -27,7 +27,7 @@ class Feed:
         letters_asked_for: bool,
     ) -> None:
         """`letters_asked_for`: the config claims dead letters, or names their destination."""
-        self._letters_asked_for = letters_asked_for
+        self.letters_asked_for = letters_asked_for
         self._before_first = before_first
         self.workload = workload
         self._source = source
@@ -93,7 +93,7 @@ class Feed:
         self._letters_read = self._recorder.now()
         for letter in self._source.dead_letters():
             ids = [id for id in self.workload.parked_in(letter.body) if id in self._recorder.index.entries]
-            unasked = letter.provisioned and not self._letters_asked_for
+            unasked = letter.provisioned and not self.letters_asked_for
             for id in ids:
                 intact = self.workload.carried_by(id, letter.body)
                 self._recorder.record(ev.DeadLettered(id, intact, letter.cause, unasked))

@@ -9,19 +9,15 @@ from secrets import token_hex
 from typing import NamedTuple
 from uuid import uuid4
 
-from conformance.checks.case import Case
-from conformance.checks.judge import judge
-from conformance.checks.results import Judgement
-from conformance.checks.rules import RULES
 from conformance.config.schema import SourceConfig
 from conformance.effects.records import published_in
-from conformance.engine.advice import advice_in
 from conformance.engine.effects import DATABASE, Effect
 from conformance.engine.feed import Feed
 from conformance.engine.fleet import Fleet
 from conformance.engine.hold_control import HoldControl
 from conformance.engine.pace import Pace
 from conformance.engine.pauses import Pauses
+from conformance.engine.record import Record
 from conformance.engine.stores import Stores
 from conformance.engine.subject import Subject
 from conformance.engine.supervision import AbandonedError, Supervisor, first_gone
@@ -31,8 +27,6 @@ from conformance.engine.wiring import Wiring
 from conformance.errors import BrokerError
 from conformance.history import events as ev
 from conformance.history.fault_log import FaultLog
-from conformance.history.file import FORMAT, HISTORY_FILE, Header
-from conformance.history.recorder import Recorder
 from conformance.history.traits import Traits
 from conformance.intake import kinds
 from conformance.intake.producer import IntakePlan, Producer
@@ -45,6 +39,7 @@ from conformance.system import descriptors, reaper
 from conformance.system.loop import Loop
 from conformance.tap.holds import Holds
 from conformance.workload.messages import Workload
+from conformance.workload.story import StoryWorkload
 
 
 class Servers(NamedTuple):
@@ -69,7 +64,7 @@ class Servers(NamedTuple):
         return self.source.broker if isinstance(self.source, Server) else self.source
 
 
-class Stage:
+class Stage(Record):
     """Only `Run` and calibration take the whole of it. They hand each part to whatever uses that."""
 
     def __init__(
@@ -79,17 +74,19 @@ class Stage:
         if dead := first_gone(supervised):
             raise BrokerError(dead)
         self.servers = servers
-        self.folder = folder
-        self._transport = subject.transport
+        self._in_a_play = subject.paced is not None
         self.turn = turn = Turn.of(subject, traits)
         services = variables_of(servers.services)
-        workload = Workload(subject.seed, scenario, subject.envelopes[traits.source].beside(services))
         password = token_hex(8)
         subject = _with_secrets(subject, servers, password)
         with ExitStack() as stack:
-            self.recorder = recorder = _begin_history(subject, servers.broker, traits, scenario, folder)
+            super().__init__(subject, servers.broker, traits, scenario, folder)
+            recorder, envelope = self.recorder, subject.envelopes[traits.source]
             stack.callback(recorder.close)
-            self.case = Case(recorder.header, subject.claims, recorder.index)
+            if subject.paced is None:
+                workload = Workload(subject.seed, scenario, envelope.beside(services))
+            else:
+                workload = StoryWorkload(envelope, recorder)
             self.faults = FaultLog(recorder)
 
             self.broker_source = source = _open_source(subject, turn, servers, workload)
@@ -129,6 +126,7 @@ class Stage:
                     recorder,
                     holds,
                     loop,
+                    servers.services,
                 )
 
             self.stores = stores = Stores(turn, plan, stack)
@@ -161,24 +159,20 @@ class Stage:
             self._cleanup = stack.pop_all()
 
     def doubt(self, reason: str) -> None:
-        """For an error that has ended the scenario. If a server has died, that is the better reason."""
+        """If a server has died, that is the better reason."""
         with suppress(AbandonedError):
             self.supervisor.require_servers()
-            self.recorder.record(ev.Doubt(reason))
+            super().doubt(reason)
 
     def keeps_state(self) -> bool:
         """Has the consumer a place to keep things that a restart would read back? Its effects' database is one."""
         return bool(self.servers.services) or self.stores.have_invariants or self._wiring.has_own_files()
 
-    def judge(self) -> Judgement:
-        self.recorder.flush()
-        return judge(self.case, advice_in(self.case, self._transport))
-
     def close(self) -> None:
         self._cleanup.close()
 
     def _tend_services(self) -> None:
-        if self.case.index.kills or self.case.index.of(ev.Exited):
+        if self.case.index.kills or self.case.index.of(ev.Exited) or self._in_a_play:
             for service in self.servers.services.values():
                 self.recorder.remark(service.tend())
 
@@ -203,24 +197,6 @@ def _with_secrets(subject: Subject, servers: Servers, truststore_password: str) 
     return replace(subject, secrets=tuple(secrets))
 
 
-def _begin_history(subject: Subject, broker: Broker, traits: Traits, scenario: str, folder: Path) -> Recorder:
-    folder.mkdir(parents=True, exist_ok=True)
-    for old_log in folder.glob("consumer-[0-9]*.log"):
-        old_log.unlink()
-    header = Header(
-        format=FORMAT,
-        rules=RULES,
-        transport=subject.transport.name,
-        scenario=scenario,
-        seed=subject.seed,
-        claims=subject.claims.model_dump(),
-        timing=subject.timing.model_dump(),
-        traits=traits,
-        stand_in=broker.stand_in,
-    )
-    return Recorder(folder / HISTORY_FILE, header, subject.secrets)
-
-
 def _open_source(subject: Subject, turn: Turn, servers: Servers, workload: Workload) -> Source:
     cluster = servers.source if isinstance(servers.source, Cluster) else None
     plan = Plan(
@@ -237,6 +213,8 @@ def _open_source(subject: Subject, turn: Turn, servers: Servers, workload: Workl
         tls=subject.broker.tls,
         sasl=subject.broker.sasl and subject.broker.sasl.upper(),
         run_on_node=(lambda node, command: cluster.nodes[node].execute(command)) if cluster else None,
+        live_sources=turn.live_sources,
+        paced=bool(subject.paced),
     )
     return subject.transport.open(servers.broker, plan)
 

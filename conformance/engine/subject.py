@@ -1,11 +1,20 @@
 """A consumer on a transport, with all that the config says about the two."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from conformance.config.known_secrets import secrets_in
-from conformance.config.schema import BrokerConfig, Claims, Project, SourceConfig, Timing
+from conformance.config.schema import (
+    BrokerConfig,
+    Claims,
+    EffectConfig,
+    Project,
+    ServiceConfig,
+    SourceConfig,
+    Timing,
+)
+from conformance.effects.observed.store import ObservedKind
 from conformance.engine.effects import Effect, SideService, effects_of, services_of
 from conformance.engine.launch import Launch
 from conformance.engine.security import require_supported
@@ -14,6 +23,7 @@ from conformance.interfaces import registry
 from conformance.interfaces.transport import Options, Transport
 from conformance.system.running import Image
 from conformance.workload.envelope import Envelope
+from conformance.workload.story import Story
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,11 @@ class Subject:
     services: Mapping[str, SideService]
     folder: Path
     secrets: tuple[str, ...]
+    story: Story | None = None
+    # No scenario but the story's is to be played, so the effects need not work.
+    only_story: bool = False
+    # Only in a play of the story: whether the broker is to leave the order of its lines to the harness.
+    paced: bool | None = None
 
     @classmethod
     def of(cls, project: Project, transport: Transport, seed: int, image: Image | None = None) -> "Subject":
@@ -58,7 +73,19 @@ class Subject:
             services=services_of(config, effects, folder),
             folder=folder,
             secrets=secrets_in(project),
+            story=config.story and Story.of(config.story, folder, config.sources, transport),
+            only_story=bool(config.story) and "effect" not in config.model_fields_set,
         )
+
+    def in_a_play(self, *, paced: bool) -> "Subject":
+        """All that it can reach takes the place of its effects, and a stub that of the sink."""
+        assert self.story
+        output = EffectConfig(
+            name=next((each.config.name for each in self.effects if each.config.name), None)
+        )
+        effect = Effect("outcome", output, ObservedKind(self.story.config.ignore))
+        sink = SideService(ServiceConfig(kind="http"), [])
+        return replace(self, effects=(effect,), services={**self.services, "sink": sink}, paced=paced)
 
     @property
     def has_fixed_names(self) -> bool:

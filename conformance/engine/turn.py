@@ -22,6 +22,8 @@ class Turn(NamedTuple):
     # What the harness has to create besides this turn's own names.
     other_sources: tuple[str, ...]
     other_names: tuple[str, ...]
+    # In a play of a story, the further sources are not idle.
+    live_sources: tuple[SourceConfig, ...]
 
     @classmethod
     def of(cls, subject: Subject, traits: Traits) -> "Turn":
@@ -30,10 +32,11 @@ class Turn(NamedTuple):
         outputs = [each for each in subject.effects if each.kind.output(each.config) is not None]
         output = aimed if aimed in outputs else next(iter(outputs), None)
         unread = [each for each in outputs if each is not output]
+        live = () if subject.paced is None else subject.sources[1:]
         others = [
             each
             for each in subject.sources
-            if each is not source and each.owner == "harness" and not each.produces
+            if not live and each is not source and each.owner == "harness" and not each.produces
         ]
         names = [name for each in others for name in (each.dead_letter, *each.retry)]
         names += [*(each.config.name for each in unread), *traits.created]
@@ -41,6 +44,7 @@ class Turn(NamedTuple):
             *(each.name for each in subject.sources),
             source.dead_letter,
             *source.retry,
+            *(name for each in live for name in (each.dead_letter, *each.retry)),
             output and output.config.name,
         }
         return cls(
@@ -50,6 +54,7 @@ class Turn(NamedTuple):
             output,
             tuple(each.name for each in others if each.name),
             tuple(name for name in dict.fromkeys(names) if name and name not in own),
+            live,
         )
 
     def sees(self, effect: str) -> bool:

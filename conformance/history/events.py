@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from conformance.history.limits import Limit
+from conformance.history.replays import Difference, StoryFault
 from conformance.history.steps import Step
 
 Owed = Literal["effect", "ack", "subscription", "catching up"]
@@ -398,6 +399,44 @@ class RestartSupposed(Event):
     """The scenario stands for a restart of the broker in which the output was still unread."""
 
 
+class Replayed(Event):
+    """A story was played once more, with the one fault that `what` words. It struck at this `line` of the file.
+
+    `place` is the same for plays that strike the same kind of step. One that is not `reached` never came.
+    `differences` are the first few of `differing`. `stalled`: the service was not done after so many seconds.
+    When the fault struck, the line was `acked` or not, and the service had `made` so many of its `writes`.
+    `undone`: the databases are as they were before the line. `repeats` counts the identical outputs that were allowed.
+    """
+
+    fault: StoryFault
+    line: int
+    what: str
+    place: str = ""
+    reached: bool = True
+    differences: tuple[Difference, ...] = ()
+    differing: int = 0
+    stalled: float = 0.0
+    retracted: bool = False
+    acked: bool = False
+    made: int = 0
+    writes: int = 0
+    undone: bool = False
+    given_up: bool = False
+    repeats: int = 0
+    # What more the fault did: "kill" or "fail" after a hold, "late" for a repeat, "bound" for lines of one key.
+    detail: str = ""
+    # What happened from the line's publish on, in words.
+    trace: tuple[str, ...] = ()
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.differences or self.stalled)
+
+    def lines(self) -> list[str]:
+        more = self.differing - len(self.differences)
+        return [*map(str, self.differences), *[f"and {more:,} more"] * (more > 0)]
+
+
 class Missed(Event):
     """The scenario did not go as written, so it cannot pass. What it did show still counts."""
 
@@ -479,6 +518,7 @@ AnyEvent = (
     | ClientInfo
     | OutageSupposed
     | RestartSupposed
+    | Replayed
     | Missed
     | Skipped
     | Unrecovered

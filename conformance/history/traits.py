@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from conformance.history.replays import StoryTraits
+
 # An early ack can trail its effect's request by tens of milliseconds.
 MIN_HOLD = 0.25
 HOLD_MARGIN = 1.3
@@ -73,6 +75,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     overwritten: tuple[str, ...] = ()
     # One of its side services can make things expire.
     expiring: bool = False
+    story: StoryTraits | None = None
 
     def store_has(self, ability: StoreAbility) -> bool:
         return ability in (_STORES_OF_FORMAT_1.get(self.effect, ()) if self.store is None else self.store)

@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from conformance.errors import InputError
 from conformance.interfaces.servers import Address, Broker
@@ -70,6 +70,8 @@ class Service(ABC):
 
     address: Address
     secrets: tuple[str, ...] = ()
+    # Its protocol's answer to a request that it cannot serve just now. Without one, the connection is reset.
+    refusal = b""
 
     @abstractmethod
     def variables(self, address: Address) -> dict[str, str]:
@@ -113,6 +115,39 @@ class Expiring(Protocol):
 
     def age(self, seconds: float) -> list[Lapsed]:
         """Removes now whatever would expire by itself in less than this time. Raises `BrokerError`."""
+
+
+class Part(NamedTuple):
+    """A table, a collection, a pattern of keys or a route. `as_json` makes a JSON object of one of its `rows`.
+
+    `key` names the fields that tell its rows apart. The rows of an `output` are requests.
+    """
+
+    rows: Sequence[Any]
+    key: tuple[str, ...] = ()
+    as_json: Callable[[Any], str] = str
+    output: bool = False
+
+
+@runtime_checkable
+class Readable(Protocol):
+    """A service whose content is part of a story's outcome."""
+
+    def parts(self, lasting: float) -> Mapping[str, Part]:
+        """All that is committed, and does not expire within `lasting` seconds. Raises `QueryError`.
+
+        It is polled, so it gives the same object again for a part that has not changed.
+        """
+
+
+@runtime_checkable
+class Numbered(Protocol):
+    """A database that generates keys by counting. Both methods raise `QueryError`."""
+
+    def sequences(self) -> list[tuple[str, int, int]]:
+        """Each one's name, its value, and the greatest that it can have."""
+
+    def move_sequence(self, name: str, value: int) -> None: ...
 
 
 def prefixed(name: str, variables: dict[str, str]) -> dict[str, str]:

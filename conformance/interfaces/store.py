@@ -164,6 +164,7 @@ class StorePlan:
     recorder: Recorder
     holds: Holding
     loop: Loop
+    services: Mapping[str, Service] = field(default_factory=dict)
 
 
 class StoreKind(ABC):

@@ -6,6 +6,7 @@ import psutil
 
 from conformance.engine.hold_control import HoldControl
 from conformance.engine.instance import Instance
+from conformance.engine.stage import Stage
 from conformance.engine.waiting import Waiter
 from conformance.history import events as ev
 from conformance.history.fault_log import FaultLog, Heal
@@ -35,6 +36,12 @@ class Consumer:
         self._recorder = recorder
         self._loop = loop
         self._on_heal: Heal | None = None
+
+    @classmethod
+    def added_to(cls, stage: Stage) -> "Consumer":
+        instance, loop = stage.fleet.add(), stage.fleet.loop
+        leases = Leases(instance, stage.source, stage.waiter, stage.recorder, loop)
+        return cls(instance, leases, stage.waiter, stage.holds, stage.faults, stage.recorder, loop)
 
     def start(self) -> None:
         """Starts it, unless it is running. This does not wait for it to subscribe."""

@@ -28,7 +28,6 @@ from conformance.scenario.failovers import Failovers
 from conformance.scenario.flow import Arrivals, watch_backlog
 from conformance.scenario.half_open import HalfOpen
 from conformance.scenario.holds import Hold
-from conformance.scenario.leases import Leases
 from conformance.scenario.link import Link
 from conformance.scenario.places import hold_at
 from conformance.scenario.publishes import Publishes
@@ -416,12 +415,7 @@ class Run:
                 raise StepMissedError
 
     def _new_consumer(self) -> Consumer:
-        stage = self._stage
-        instance, loop = stage.fleet.add(), stage.fleet.loop
-        leases = Leases(instance, stage.source, stage.waiter, stage.recorder, loop)
-        self._consumers.append(
-            Consumer(instance, leases, stage.waiter, stage.holds, stage.faults, stage.recorder, loop)
-        )
+        self._consumers.append(Consumer.added_to(self._stage))
         return self._consumers[-1]
 
     def _hold(self, hold: ArmedHold) -> Hold:

@@ -1,6 +1,7 @@
 """One scenario's MongoDB, which has its server to itself."""
 
 import asyncio
+import json
 import re
 import struct
 import time
@@ -10,15 +11,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import bson
-from bson import json_util
+from bson import CodecOptions, json_util
 from bson.errors import BSONError
+from bson.raw_bson import RawBSONDocument
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
 from conformance.errors import BrokerError
 from conformance.interfaces.servers import LOOPBACK, Address, Broker
-from conformance.interfaces.services import Database, Lapsed, Programs, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, Part, Programs, QueryError, Setup
+from conformance.outcome.fields import as_text
 from conformance.services.addresses import in_parts
 from conformance.services.mongodb_server import REPLICA_SET
 
@@ -38,11 +41,13 @@ class ScenarioDatabase(Database):
         self._server = server
         self.address = server.address
         self._tended = 0.0
+        self._read: tuple[object, dict[str, Part]] = None, {}
         self._orphans: set[object] = set()
         # With a client of its own: one that has met the server before its election goes on without sessions.
         try:
             with MongoClient[Any](server.url, timeoutMS=30_000) as client:
-                self._elect(client)
+                # A story plays on one server many times.
+                (self._empty if client.admin.command("hello")["isWritablePrimary"] else self._elect)(client)
         except PyMongoError as error:
             raise BrokerError(f"MongoDB cannot form its replica set: {error}") from None
         self._client = MongoClient[Any](server.url, timeoutMS=30_000)
@@ -81,6 +86,22 @@ class ScenarioDatabase(Database):
             forms = 'a collection\'s name, or a command in JSON such as {"find": "charges"}'
             raise QueryError(f"{error}. It should be {forms}") from None
 
+    def parts(self, lasting: float) -> dict[str, Part]:
+        try:
+            last_write = self._client.admin.command("hello")["lastWrite"]["opTime"]
+            if last_write != self._read[0]:
+                self._read = last_write, dict(self._collections())
+        except _ERRORS as error:
+            raise QueryError(error) from None
+        return self._read[1]
+
+    def _collections(self) -> Iterator[tuple[str, Part]]:
+        for name in set(self._client.list_database_names()) - _OWN_DATABASES:
+            database = self._client.get_database(name, CodecOptions(RawBSONDocument))
+            for collection in self._client[name].list_collection_names(filter={"type": "collection"}):
+                rows = [each.raw for each in database[collection].find(batch_size=BATCH)]
+                yield f"{name}." * (name != self._database.name) + collection, Part(rows, ("_id",), _as_json)
+
     def tend(self) -> str | None:
         """A transaction outlives its connection, and would keep its locks from a successor for over a minute."""
         if time.monotonic() - self._tended < ORPHAN_POLL:
@@ -118,6 +139,14 @@ class ScenarioDatabase(Database):
     def close(self) -> None:
         self._client.close()
 
+    def _empty(self, client: MongoClient[Any]) -> None:
+        # An open transaction would keep its database from being dropped.
+        idle = client.admin.aggregate([{"$currentOp": {"allUsers": True, "idleSessions": True}}])
+        if sessions := [{"id": each["lsid"]["id"]} for each in idle if "transaction" in each]:
+            client.admin.command("killSessions", sessions)
+        for name in set(client.list_database_names()) - _OWN_DATABASES:
+            client.drop_database(name)
+
     def _elect(self, client: MongoClient[Any]) -> None:
         admin, deadline = client.admin, time.monotonic() + ELECTION_SECONDS
         members = [{"_id": 0, "host": f"{LOOPBACK}:{self.address.port}"}]
@@ -137,6 +166,12 @@ class ScenarioDatabase(Database):
                     raise ValueError(refused[0]["errmsg"])
         except _ERRORS as error:
             raise setup.failure(f"{error}. It should be a JSON array of commands") from None
+
+
+def _as_json(document: bytes) -> str:
+    return json.dumps(
+        bson.decode(document), default=lambda each: as_text(each) if isinstance(each, bytes) else str(each)
+    )
 
 
 def _expire(collection: Collection[Any], index: Mapping[str, Any], seconds: float) -> Iterator[Lapsed]:

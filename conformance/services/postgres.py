@@ -11,12 +11,24 @@ from psycopg import sql
 
 from conformance.errors import BrokerError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, Programs, QueryError, Setup
+from conformance.interfaces.services import Database, Part, Programs, QueryError, Setup
 from conformance.services.addresses import with_jdbc
 from conformance.services.postgres_template import Template
+from conformance.services.tables import Table, Tables
 
 # A table, column, schema or function that is not there.
 _UNDEFINED = ("42P01", "42703", "3F000", "42883")
+# With the columns of each one's primary key. Objects below that number come with the server.
+_TABLES = """
+select c.oid::regclass::text, array(
+    select attname::text from pg_index join pg_attribute on attrelid = indrelid and attnum = any(indkey)
+    where indrelid = c.oid and indisprimary)
+from pg_class c where c.oid >= 16384 and relkind = 'r' and relpersistence <> 't' order by 1
+"""
+_SEQUENCES = """
+select seqrelid::regclass::text, coalesce(pg_sequence_last_value(seqrelid), seqstart), seqmax
+from pg_sequence join pg_class c on c.oid = seqrelid where seqincrement > 0 and relpersistence <> 't'
+"""
 
 
 class ScenarioDatabase(Database):
@@ -24,6 +36,8 @@ class ScenarioDatabase(Database):
         self._server = server
         self._name = f"conformance_{uuid4().hex[:12]}"
         self._reader: psycopg.Connection | None = None
+        self._observer: psycopg.Connection | None = None
+        self._tables = Tables(self._ask)
         self.address = server.address
         self.secrets = (urlsplit(server.url).password or "",)
         with ExitStack() as undo:
@@ -54,9 +68,36 @@ class ScenarioDatabase(Database):
         except psycopg.Error as error:
             raise failed_query(error) from None
 
+    def parts(self, lasting: float) -> dict[str, Part]:
+        # A row's place and version change with every update, and cost far less to add up than its text.
+        checksum = "sum(hashtext(t.ctid::text || t.xmin::text))"
+        return self._tables.parts(
+            {
+                name.replace('"', ""): Table(f"only {name}", "to_jsonb(t.*)::text", checksum, tuple(key))
+                for name, key in self._ask(_TABLES)
+            }
+        )
+
+    def sequences(self) -> list[tuple[str, int, int]]:
+        return self._ask(_SEQUENCES)
+
+    def move_sequence(self, name: str, value: int) -> None:
+        self._ask(sql.SQL("select setval({}, {})").format(name, value).as_string())
+
+    def _ask(self, query: str) -> list[Any]:
+        try:
+            if not self._observer:
+                self._observer = psycopg.connect(**connection_to(self.url(self.address)))
+                self._observer.execute(
+                    "set lock_timeout = '200ms'; set search_path = public; set timezone = 'UTC'"
+                )
+            return self._observer.execute(query.encode()).fetchall()
+        except psycopg.Error as error:
+            raise failed_query(error) from None
+
     def close(self) -> None:
-        if self._reader:
-            self._reader.close()
+        for connection in filter(None, (self._reader, self._observer)):
+            connection.close()
         # A server that has gone cannot be tidied, and the scenario has already said so.
         with suppress(psycopg.Error), psycopg.connect(**connection_to(self._server.url)) as admin:
             # They outlive their connections, and keep the database from being dropped.

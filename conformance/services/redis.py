@@ -8,8 +8,9 @@ from redis import Redis, RedisError, ResponseError
 
 from conformance.errors import BrokerError
 from conformance.interfaces.servers import Address, Broker
-from conformance.interfaces.services import Database, Lapsed, Programs, QueryError, Setup
+from conformance.interfaces.services import Database, Lapsed, Part, Programs, QueryError, Setup
 from conformance.services.addresses import in_parts
+from conformance.services.redis_contents import Contents
 
 
 class ScenarioDatabase(Database):
@@ -19,6 +20,10 @@ class ScenarioDatabase(Database):
         self._client = Redis(
             *server.address, decode_responses=True, encoding_errors="replace", socket_timeout=15
         )
+        self._raw = Redis(*server.address, socket_timeout=15)
+        self._contents = Contents(self._raw)
+        # A story plays on one server many times.
+        self.rows("flushall")
         for setup in setups:
             setup.require_text()
             for number, line in enumerate(setup.text.splitlines(), 1):
@@ -56,8 +61,15 @@ class ScenarioDatabase(Database):
             raise BrokerError(f"cannot let the keys in Redis expire: {error}") from None
         return lapsed
 
+    def parts(self, lasting: float) -> dict[str, Part]:
+        try:
+            return self._contents.parts(lasting)
+        except RedisError as error:
+            raise QueryError(error) from None
+
     def close(self) -> None:
         self._client.close()
+        self._raw.close()
 
 
 def _expire_keys(client: Any, seconds: float) -> Iterator[Lapsed]:

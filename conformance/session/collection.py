@@ -11,7 +11,7 @@ from conformance import suites
 from conformance.session.venue import Venue
 
 _FOLDER = Path(suites.__file__).parent
-_OWN_FIXTURES = {"run", "conformance_rehearsal", "conformance_transport", "request"}
+_OWN_FIXTURES = {"run", "conformance_rehearsal", "conformance_story", "conformance_transport", "request"}
 _TURN = "conformance_turn"
 
 
@@ -46,10 +46,12 @@ class Collection:
         for name, meaning in suites.MARKERS.items():
             config.addinivalue_line("markers", f"{name}: {meaning}")
         if config.args_source is not pytest.Config.ArgsSource.ARGS:
+            subject = next(iter(venues.values())).subject
+            unasked = {*suites.OPT_IN, *["outcome"] * (not subject.story)}
             groups = [
                 group
-                for group in suites.GROUPS
-                if group not in suites.OPT_IN or group in config.option.markexpr
+                for group in (["outcome"] if subject.only_story else suites.GROUPS)
+                if group not in unasked or group in config.option.markexpr
             ]
             config.args[:] = [str(_FOLDER / f"{group}.py") for group in groups]
             config.option.noconftest = True

@@ -20,7 +20,7 @@ from conformance.errors import BrokerError, ConformanceError, MachineError
 from conformance.interfaces.servers import Broker
 from conformance.reports import folder, terminal
 from conformance.reports.evidence import Evidence
-from conformance.reports.text import printable
+from conformance.reports.text import counted, printable
 from conformance.session import remote
 from conformance.session.briefing import Briefing
 from conformance.session.identity import Identity, config_files, identify, started_by
@@ -113,6 +113,12 @@ class Controller:
             for name, venue in self._venues.items()
             if venue.ready
         ]
+        for name, venue in self._venues.items():
+            if story := venue.traits.story:
+                lines.append(
+                    f"conformance: on {name}, the story of {counted(story.lines, 'line')} has "
+                    f"{counted(story.places, 'place')} to crash at, and is played {story.plays} times in all"
+                )
         # A scenario's own output is captured, so the pause would go unexplained.
         if any(venue.ready and venue.must_build_toxiproxy() for venue in self._venues.values()):
             lines.append("conformance: the first scenario that needs Toxiproxy builds it, in about a minute")
@@ -120,11 +126,16 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        with self._progress.following(session, self._results):
+        with self._progress.following(session, self._results, self._plays):
             outcome = yield
         # pytest's own status still says OK if a second Ctrl-C strikes while it deals with the first.
         self._ran_to_the_end = True
         return outcome
+
+    def _plays(self) -> str:
+        told = [(venue, venue.traits.story) for venue in self._venues.values() if venue.traits.story]
+        done, due = sum(venue.plays_so_far() for venue, _ in told), sum(story.plays for _, story in told)
+        return f"{done} of {due} plays of the story" if done else ""
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

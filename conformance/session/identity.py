@@ -97,7 +97,10 @@ def _image(name: str | None) -> str | None:
 def config_files(project: Project) -> dict[str, str | None]:
     """The digests of the files that decide what is sent and what counts as an effect, by their config keys."""
     config = project.config
-    names = {"message.builder": _file_of(config.message.builder)}
+    names = {
+        "message.builder": _file_of(config.message.builder),
+        "story.file": config.story.file if config.story else "",
+    }
     for number, effect in enumerate(config.effects):
         table = f"effect.{number}" if number else "effect"
         names |= {f"{table}.setup": effect.setup or "", f"{table}.invariant": _file_of(effect.invariant)}

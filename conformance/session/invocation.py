@@ -1,10 +1,11 @@
 """What this run was asked to do: the options and the config, checked."""
 
 import os
+import re
 import secrets
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -55,7 +56,10 @@ class Invocation:
             ("--conformance-seed", seed),
         ]
         command += [f"{name}={value}" for name, value in given if value is not None]
-        return cls(project, subjects_of(project, transports, seed), seed, output_folder(config), command)
+        subjects = subjects_of(project, transports, seed)
+        if not bundled_only or _asks_for_other_scenarios(option.markexpr):
+            subjects = {name: replace(each, only_story=False) for name, each in subjects.items()}
+        return cls(project, subjects, seed, output_folder(config), command)
 
     @property
     def harness_version(self) -> str:
@@ -72,6 +76,12 @@ class Invocation:
     def repeat(self, transport: str, selection: list[str]) -> str:
         """The command that runs one scenario again."""
         return shlex.join([*self.command, "--transport", transport, *selection])
+
+
+def _asks_for_other_scenarios(markers: str) -> bool:
+    """Than a story's. Without an [effect], those have the default one."""
+    names = set(re.findall(r"\w+", markers))
+    return "not" not in names and bool(names - {"outcome", "and", "or"})
 
 
 def load_project(

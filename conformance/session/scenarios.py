@@ -4,8 +4,8 @@ import inspect
 import os
 import re
 import time
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +15,7 @@ import pytest
 
 from conformance.checks.results import Judgement, Result
 from conformance.config.redaction import redact
+from conformance.engine.record import Record
 from conformance.engine.stage import Stage
 from conformance.engine.supervision import StepMissedError
 from conformance.engine.turn import without_turn
@@ -25,6 +26,7 @@ from conformance.reports.ownership import require_scenario_folder
 from conformance.reports.terminal import explain
 from conformance.scenario.rehearsal import Rehearsal
 from conformance.scenario.run import NotPassedError, Run
+from conformance.scenario.story.story import StoryRun
 from conformance.session import known_failures
 from conformance.session.collection import Suite, needs_of, transport_of, turn_of
 from conformance.session.invocation import Invocation
@@ -43,8 +45,9 @@ class _Attempt:
     scenario: str
     turn: str
     began: float = field(default_factory=time.monotonic)
-    stage: Stage | None = None
-    run: Run | None = None
+    stage: Record | None = None
+    # Ends it, and raises `NotPassedError` unless it has passed.
+    conclude: Callable[[], None] | None = None
     rehearsal: Rehearsal | None = None
 
 
@@ -66,24 +69,43 @@ class Scenarios:
     @pytest.fixture
     def run(self, request: pytest.FixtureRequest, conformance_transport: str) -> Iterator[Run]:
         """One scenario on one transport: publish, hold, kill, then `recover_and_judge()`."""
-        if not (attempt := request.node.stash.get(_ATTEMPT, None)):
-            pytest.fail(NO_RERUNS, pytrace=False)
-        venue = self._venues[conformance_transport]
+        attempt, venue = self._begin(request, conformance_transport)
         wanted = needs_of(request.node)
-        if reason := venue.reason_to_skip(wanted, attempt.turn):
-            pytest.skip(reason)
         if request.node.get_closest_marker("explore") and not venue.reason_to_skip(["own_broker"]):
             wanted.append("own_broker")
-        require_scenario_folder(venue.folder / attempt.scenario)
-        with venue.stage(attempt.scenario, wanted, attempt.turn) as attempt.stage:
-            request.node.stash[FOLDER] = attempt.stage.folder
-            attempt.run = Run(attempt.stage)
-            yield attempt.run
+        with venue.stage(attempt.scenario, wanted, attempt.turn) as stage:
+            request.node.stash[FOLDER] = stage.folder
+            run = Run(stage)
+            attempt.stage, attempt.conclude = stage, run.recover_and_judge
+            yield run
         del request.node.stash[_ATTEMPT]
+
+    @pytest.fixture
+    def conformance_story(
+        self, request: pytest.FixtureRequest, conformance_transport: str
+    ) -> Iterator[StoryRun]:
+        attempt, venue = self._begin(request, conformance_transport)
+        folder = request.node.stash[FOLDER] = venue.folder / attempt.scenario
+        teller = venue.telling.teller()
+        with closing(Record(venue.subject, venue.broker, venue.traits, attempt.scenario, folder)) as record:
+            story = StoryRun(teller, record, venue.telling.count_a_play)
+            attempt.stage, attempt.conclude = record, story.judge
+            yield story
+        del request.node.stash[_ATTEMPT]
+
+    def _begin(self, request: pytest.FixtureRequest, transport: str) -> tuple[_Attempt, Venue]:
+        if not (attempt := request.node.stash.get(_ATTEMPT, None)):
+            pytest.fail(NO_RERUNS, pytrace=False)
+        venue = self._venues[transport]
+        if reason := venue.reason_to_skip(needs_of(request.node), attempt.turn):
+            pytest.skip(reason)
+        require_scenario_folder(venue.folder / attempt.scenario)
+        return attempt, venue
 
     @pytest.fixture
     def conformance_rehearsal(self, request: pytest.FixtureRequest, run: Run) -> Rehearsal:
         attempt = request.node.stash[_ATTEMPT]
+        assert isinstance(attempt.stage, Stage)
         rehearsal = attempt.rehearsal = self._venues[attempt.transport].rehearsal(attempt.stage, attempt.turn)
         return rehearsal
 
@@ -109,12 +131,12 @@ class Scenarios:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         attempt = item.stash.get(_ATTEMPT, None)
-        if not attempt or not attempt.run:
+        if not attempt or not attempt.conclude:
             return (yield)
         with suppress(StepMissedError):
             yield
         # Also for a scenario that was cut short, or whose author left the call out.
-        attempt.run.recover_and_judge()
+        attempt.conclude()
         if attempt.stage and (skips := attempt.stage.case.index.of(ev.Skipped)):
             pytest.skip(skips[0].reason)
 

@@ -16,6 +16,7 @@ from conformance.session.venue import Venue
 # Rough seconds, by marker or by need. They only decide the order.
 SECONDS = {
     "explore": 60,
+    "outcome": 45,
     "outage": 40,
     "store": 15,
     "wear": 30,

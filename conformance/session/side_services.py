@@ -16,6 +16,7 @@ from conformance.interfaces.servers import LOOPBACK, Address, Broker
 from conformance.interfaces.services import Service, variables_of
 from conformance.services.kinds import KINDS
 from conformance.services.program import Program
+from conformance.services.stub import Stub
 from conformance.system import own_environment, reaper
 from conformance.system.log_capture import LogCapture
 from conformance.system.ports import reserve_ports
@@ -27,11 +28,20 @@ class SideServices:
         self._subject = subject
         self._runtime = runtime
 
-    def shared(self, stack: ExitStack, running: Mapping[str, Broker]) -> dict[str, Broker]:
-        """`running`, and those that it lacks. They are named by their kind, and their image if that is set."""
+    def shared(
+        self, stack: ExitStack, running: Mapping[str, Broker], *, every_kind: bool = False
+    ) -> dict[str, Broker]:
+        """`running`, and those that it lacks. They are named by their kind, and their image if that is set.
+
+        With `every_kind`, also those that serve only one scenario at a time.
+        """
         servers = dict(running)
         for config, _ in self._subject.services.values():
-            if config.kind and KINDS[config.kind].shared and _key(config) not in servers:
+            if (
+                config.kind in KINDS
+                and (every_kind or KINDS[config.kind].shared)
+                and _key(config) not in servers
+            ):
                 servers[_key(config)] = self._server(stack, config)
         return servers
 
@@ -41,10 +51,12 @@ class SideServices:
         """In the config's order, so that each can be told the addresses of those before it."""
         services: dict[str, Service] = {}
         for name, (config, setups) in self._subject.services.items():
-            if config.kind:
+            if config.kind == "http":
+                service: Service = Stub(config.answers)
+            elif config.kind:
                 server = shared.get(_key(config)) or self._server(stack, config)
                 kind = KINDS[config.kind]
-                service: Service = kind.load()(server, setups, partial(run_beside, kind.server(), server))
+                service = kind.load()(server, setups, partial(run_beside, kind.server(), server))
             else:
                 known = {
                     "broker_url": broker.url,

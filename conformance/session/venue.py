@@ -1,10 +1,13 @@
 """Where one transport's scenarios run: a broker that they share, and the consumer's calibration on it."""
 
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from conformance.brokers.runtimes import cache, choice, external
 from conformance.brokers.runtimes.cluster import Nodes
@@ -23,6 +26,7 @@ from conformance.reports.ownership import require_scenario_folder
 from conformance.scenario.rehearsal import Rehearsal
 from conformance.session.side_services import SideServices
 from conformance.session.spare_servers import MOST_SERVERS, borrowed, start_spares
+from conformance.session.stories import Telling, plays_so_far
 from conformance.session.turns import Turns
 from conformance.system import reaper
 
@@ -65,16 +69,39 @@ class Venue:
     def prepare(self, broker: Broker | None = None, databases: Mapping[str, Broker] | None = None) -> None:
         """Starts the servers that are not given, and calibrates."""
         self._start_servers(broker, databases)
-        self.turns = Turns(self.subject, self._calibration).calibrate()
-        self.traits = self.turns.pop("")
+        if not self.subject.only_story:
+            self.turns = Turns(self.subject, self._calibration).calibrate()
+            self.traits = self.turns.pop("")
+        if self.subject.story:
+            told = self.telling.teller().learnt.traits
+            self.traits = told if self.subject.only_story else replace(self.traits, story=told.story)
         self.ready = True
 
     def check_wiring(self, broker: Broker | None = None) -> list[str]:
         """In place of `prepare`: calibration's first step alone, in each turn. Returns what was seen."""
         self._start_servers(broker)
-        check = WiringCheck()
-        turns = Turns(self.subject, self._calibration, check.run).calibrate()
-        return [line for traits in turns.values() for line in check.seen_in(traits)]
+        check, seen = WiringCheck(), self.telling.account() if self.subject.story else []
+        turns = (
+            {} if self.subject.only_story else Turns(self.subject, self._calibration, check.run).calibrate()
+        )
+        return seen + [line for traits in turns.values() for line in check.seen_in(traits)]
+
+    @cached_property
+    def telling(self) -> Telling:
+        if self._lacks_servers:
+            self._start_servers()
+        # Its plays come one after another, so they can share what other scenarios each have their own of.
+        databases = functools.cache(
+            lambda: self._side_services.shared(self._servers, self.databases, every_kind=True)
+        )
+
+        def stage_in(subject: Subject, traits: Traits, folder: Path) -> AbstractContextManager[Stage]:
+            return self._staged(subject, (), traits, "play", folder, databases())
+
+        return Telling(self.subject, stage_in, Path(self._shared))
+
+    def plays_so_far(self) -> int:
+        return plays_so_far(Path(self._shared))
 
     def make_room_for(self, workers: int) -> None:
         """Starts further servers in the background, if that many scenarios would otherwise take turns on one."""
@@ -100,10 +127,21 @@ class Venue:
         require_scenario_folder(self.folder / name)
         return self._stage(name, (), traits)
 
-    @contextmanager
-    def _stage(self, scenario: str, wanted: Collection[str], traits: Traits) -> Iterator[Stage]:
+    def _stage(self, scenario: str, wanted: Collection[str], traits: Traits) -> AbstractContextManager[Stage]:
         if self._lacks_servers:
             self._start_servers()
+        return self._staged(self.subject, wanted, traits, scenario, self.folder / scenario, self.databases)
+
+    @contextmanager
+    def _staged(
+        self,
+        subject: Subject,
+        wanted: Collection[str],
+        traits: Traits,
+        scenario: str,
+        folder: Path,
+        databases: Mapping[str, Broker],
+    ) -> Iterator[Stage]:
         with ExitStack() as stack:
             apart, broker = self._apart(traits), self.broker
             server = None
@@ -117,11 +155,10 @@ class Venue:
                         "these scenarios take turns on the broker, which remote workers cannot do"
                     )
                 broker = stack.enter_context(borrowed([broker, *self._spares], Path(self._shared)))
-            folder = self.folder / scenario
             broker = server.broker if server else broker
-            services = self._side_services.fresh(stack, self.databases, broker, folder)
+            services = SideServices(subject, self._helper_runtime).fresh(stack, databases, broker, folder)
             servers = Servers(server or broker, services, self._proxy)
-            stage = stack.enter_context(closing(Stage(self.subject, servers, traits, scenario, folder)))
+            stage = stack.enter_context(closing(Stage(subject, servers, traits, scenario, folder)))
             if server:
                 stack.callback(self._keep_log, server, folder)
             yield stage

@@ -551,4 +551,61 @@ PHANTOM = Cause(
     "The store holds data for which there is no message, such as that of an aborted transaction.",
 )
 
+# What changes the outcome of a story
+
+SPLIT_WRITE = Cause(
+    "split-write",
+    "One message's changes are committed apart",
+    "A crash or a failure between them leaves half of the change, or makes half of it twice.",
+    "Make all of a message's writes, and the record that it is done, in one transaction or one script.",
+)
+OUTPUT_LOST = DUAL_WRITE._replace(
+    title="A publish or a request is lost, although its message is done",
+    cost="After a crash or a failed request, the neighbours never hear of a change that was made.",
+    fix="Write it to an outbox in the same transaction, and have a relay send it until it is confirmed. Or send it "
+    "before the ack, check the answer, and send it again when the message is a repeat.",
+)
+PUBLISHED_UNWRITTEN = Cause(
+    "published-unwritten",
+    "Something is published for a write that did not commit",
+    "The neighbours act on a change that never happened.",
+    "Publish only after the commit, best from an outbox that is written in the same transaction.",
+)
+OUTPUT_REPEATED = NOT_IDEMPOTENT._replace(
+    title="A publish or a request is repeated, although effectively-once is claimed",
+    fix="Publish in the transaction that acknowledges, or under an id or an Idempotency-Key that is the same each time.",
+)
+LATE_REPEAT = STALE_REPEAT._replace(
+    title="A message that comes again after later ones changes state again",
+    fix="Remember the id of every message for longer than claims.outage, and not only the last one. Or have the "
+    "store refuse a write that is older than what it has, as by a version for each key.",
+)
+RACED_REPEAT = NOT_IDEMPOTENT._replace(
+    title="Two instances that have the same message both apply it",
+    fix="Let the write itself refuse a repeat, as by a unique key on the message's id. A check beforehand is a race.",
+)
+OVERTAKEN = KEY_IN_PARALLEL._replace(
+    title="Messages that are worked on at the same time disturb each other",
+    fix=f"{KEY_IN_PARALLEL.fix} Lock a row that several keys change.",
+)
+LOST_UPDATE = Cause(
+    "lost-update",
+    "Two instances overwrite each other's changes",
+    "With more than one instance, updates of one row are lost without a trace.",
+    "Change the value in the statement itself, or lock the row when it is read, or write only if it is unchanged.",
+)
+STATE_IN_MEMORY = Cause(
+    "state-in-memory",
+    "A restart changes the outcome",
+    "Every deploy changes the result of the messages that follow it.",
+    "Keep in a store whatever a later message depends on, and do not reset it at a start. If a start is meant to "
+    "write this, name it in story.ignore.",
+)
+STUCK = Cause(
+    "stuck",
+    "The service does not finish a message after a fault",
+    _STANDSTILL,
+    "Connect again after an error, and try the message again or hand it back. Acknowledge one that is done already.",
+)
+
 NAMES = tuple(dict.fromkeys(each.name for each in list(globals().values()) if isinstance(each, Cause)))

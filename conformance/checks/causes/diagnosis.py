@@ -12,6 +12,7 @@ from conformance.checks.causes.catalogue import Cause
 from conformance.checks.causes.early_acks import early_ack
 from conformance.checks.causes.explanation import Explanation, Surroundings, last, writes_of
 from conformance.checks.causes.losses import loss
+from conformance.checks.causes.outcomes import changed_outcome
 from conformance.checks.causes.reorderings import reordering
 from conformance.checks.causes.repeats import repeat
 from conformance.checks.causes.stalls import stall
@@ -79,7 +80,7 @@ def diagnoses(
             )
         others = (
             *(each.name for each in explanation.may_follow_from),
-            *_FOLLOWS_FROM.get(explanation.cause, ()),
+            *(() if observation.play else _FOLLOWS_FROM.get(explanation.cause, ())),
         )
         entry = case.index.entries.get(observation.id or "")
         if entry and entry.acked_at < settled and not observation.newer:
@@ -106,7 +107,8 @@ def _diagnosis(
     aimed_at = case.index.held()
     forms = Counter(example.explanation.cause for example in group)
     observation, explanation = min(
-        group, key=lambda each: (each.observation.id not in aimed_at, -forms[each.explanation.cause])
+        group,
+        key=lambda each: (each.observation.id not in aimed_at, -forms[each.explanation.cause], _size(each)),
     )
     cause = explanation.cause
     messages = [id for id in (observation.id, observation.newer) if id]
@@ -120,7 +122,14 @@ def _diagnosis(
         messages=messages,
         steps=steps_of(case.index, explanation.events, messages),
         advice=_advice(cause, advice),
+        differences=observation.play.lines() if observation.play else [],
+        trace=list(observation.play.trace) if observation.play else [],
     )
+
+
+def _size(example: _Example) -> float:
+    play = example.observation.play
+    return (play.differing or math.inf) if play else 0
 
 
 def _advice(cause: Cause, advice: Mapping[Symptom, str]) -> str | None:
@@ -139,6 +148,8 @@ class _Explainer:
     def explain(self, observation: Observation) -> Explanation:
         case, around = self._case, self._around
         entry = case.index.entries.get(observation.id or "")
+        if observation.play:
+            return changed_outcome(observation.play)
         if case.traits.producer and entry and (found := self._of_a_producer(observation, entry)):
             return found
         if observation.form and not (entry and observation.form == "healthy" and self._lost(entry)):

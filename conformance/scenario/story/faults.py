@@ -1,0 +1,249 @@
+"""How each kind of fault is brought about in one play. The lines before it have been told, and the rest follow."""
+
+from collections.abc import Callable
+from typing import Any
+
+from conformance.history import events as ev
+from conformance.history.replays import StoryFault
+from conformance.interfaces.holds import Decision, Point
+from conformance.interfaces.services import Expiring
+from conformance.scenario.consumer import Consumer
+from conformance.scenario.story.replay import Replay
+from conformance.scenario.story.survey import Step
+from conformance.scenario.story.teller import Teller
+from conformance.scenario.story.trials import Trial, bound
+from conformance.tap.holds import ArmedHold
+
+MOST_ATTEMPTS = 10
+
+
+class NotReachedError(Exception):
+    """This play did not come by the place."""
+
+
+class Strike:
+    """`facts` are what the history is told of the moment of the fault. `again`: an earlier try has missed."""
+
+    def __init__(self, replay: Replay, teller: Teller, trial: Trial, *, again: bool) -> None:
+        self._replay, self._teller, self._trial, self._again = replay, teller, trial, again
+        self._play = play = replay.play
+        self._line = teller.lines[trial.position]
+        self._claims = teller.subject.claims
+        self._holds, self._waiter = play.stage.holds, play.waiter
+        self.began = 0.0
+        self.facts: dict[str, Any] = {}
+        # It went on trying for as long as the write failed.
+        self.never_gave_up = False
+
+    def run(self) -> None:
+        strikes: dict[StoryFault, Callable[[], None]] = {
+            "crash before": self._crash,
+            "crash after": self._crash,
+            "failure": self._failure,
+            "giving up": self._giving_up,
+            "repeat": self._repeat,
+            "restart": self._restart,
+            "overtaking": self._overtaking,
+            "overlap": self._overlap,
+            "takeover": self._takeover,
+        }
+        at, lines = self._trial.position, range(len(self._teller.lines))
+        self._play.begin()
+        self._replay.tell(lines if self._trial.detail == "late" else lines[:at])
+        self.began = self._play.now()
+        strikes[self._trial.fault]()
+        self._play.store.watching = False
+        self._replay.expect()
+        if self._trial.partner is None and self._trial.detail != "late":
+            self._replay.tell(lines[at + 1 :])
+
+    def _crash(self) -> None:
+        after = self._trial.fault == "crash after"
+        hold = self._publish_into(self._hold(after=after))
+        if not after and self._step.kind != "ack":
+            self._outwait_ack()
+        self._play.calm()
+        self._kill(hold)
+
+    def _failure(self) -> None:
+        answer = bool(self._trial.detail)
+        hold = self._hold(after=answer)
+        hold.decision, hold.times, hold.single = Decision.RESET if answer else Decision.FAIL, 1, False
+        self._publish_into(hold)
+        self._struck(failed=True)
+
+    def _giving_up(self) -> None:
+        play, hold = self._play, self._hold()
+        hold.decision, hold.single = Decision.FAIL, False
+        self._publish_into(hold)
+        self._struck(failed=True)
+        most = max(MOST_ATTEMPTS, self._claims.max_attempts + 1)
+        play.until(lambda: play.drained() or hold.arrivals >= most, self._waiter.pace.timing.timeout)
+        self.never_gave_up = not play.drained()
+        self.facts["given_up"] = not (self.never_gave_up or self.facts["acked"])
+        self._holds.decide(hold, Decision.PASS)
+
+    def _repeat(self) -> None:
+        play = self._play
+        if not self._trial.detail:
+            self._replay.tell([self._trial.position])
+        elif not self._again:
+            # As after an outage. If that alone changes the outcome, the next try does without.
+            for service in play.store.services.values():
+                if isinstance(service, Expiring):
+                    service.age(self._claims.outage)
+            if not self._replay.agrees():
+                raise NotReachedError
+        self.began = play.now()
+        play.store.watch()
+        play.publish(self._line)
+        self._struck()
+        play.until(play.drained, self._waiter.pace.hold)
+
+    def _restart(self) -> None:
+        self._play.until(self._play.drained, self._waiter.pace.quiet_period)
+        self._play.consumer.terminate()
+        self._replay.struck = True
+        self._start_again()
+        self._replay.expect()
+        self._replay.publish(self._trial.position)
+
+    def _overtaking(self) -> None:
+        hold = self._publish_into(self._hold())
+        self._let_partner_begin(self._waiter.pace.hold)
+        if self._trial.detail == "kill":
+            self._outwait_ack()
+            self._kill(hold)
+        else:
+            self._struck(failed=bool(self._trial.detail))
+            self._holds.decide(hold, Decision.FAIL if self._trial.detail else Decision.PASS)
+
+    def _overlap(self) -> None:
+        self._second_instance()
+        self._waiter.within(self._waiter.pace.timing.timeout, self._play.stage.fleet[1].tap.subscribed)
+        self._play.calm()
+        self.began = self._play.now()
+        hold = self._publish_into(self._hold())
+        first = self._play.index.of(ev.Reached)[-1].instance
+        since = len(self._play.index.events)
+        self._let_partner_begin(
+            self._waiter.pace.hold if self._trial.detail else self._waiter.pace.timing.lease
+        )
+        self.facts["reached"] = any(
+            type(each) is ev.Delivered and each.instance != first for each in self._play.index.events[since:]
+        )
+        self._struck()
+        self._holds.decide(hold, Decision.PASS)
+
+    def _takeover(self) -> None:
+        play, pace = self._play, self._waiter.pace
+        hold = self._publish_into(self._hold())
+        play.store.watching = False
+        self._struck()
+        play.consumer.partition()
+        self._second_instance()
+        play.consumer.lose_lease()
+        entry = play.index.entries.get(self._line.id)
+
+        def taken() -> bool:
+            return bool(entry and any(each.instance for each in entry.of(ev.Delivered)))
+
+        self._waiter.within(pace.timing.timeout, lambda: taken() or bool(entry and entry.confirmed))
+        self.facts["reached"] = taken() and bool(hold.waiting)
+        play.calm()
+        # One that waits for the first one's lock rightly gets no further.
+        if play.until(play.drained, 2 * pace.hold) and self._trial.partner is not None:
+            self._let_partner_begin(pace.timing.lease)
+        self._holds.decide(hold, Decision.PASS)
+        play.calm()
+        play.consumer.heal()
+
+    @property
+    def _step(self) -> Step:
+        assert self._trial.step
+        return self._trial.step
+
+    def _hold(self, *, after: bool = False) -> ArmedHold:
+        step, store = self._step, self._play.store
+        if step.kind == "ack":
+            return ArmedHold(Point.ACK, frozenset([self._line.id]), after=after, single=True)
+        if step.kind == "publish":
+            passed = 0
+
+            def is_the_nth(ids: Any) -> bool:
+                nonlocal passed
+                return (passed := passed + len(ids)) >= step.occurrence
+
+            return ArmedHold(Point.PUBLISH, frozenset(), after=after, single=True, only=is_the_nth)
+
+        def is_due(_: object) -> bool:
+            # A poll can look like the write that it is going to make once there is work.
+            in_its_turn = after or self._again or len(store.writes) >= step.rank
+            return in_its_turn and store.made()[step.what] >= step.occurrence - (not after)
+
+        point = Point.COMMITTED if after else Point.COMMIT
+        return ArmedHold(point, frozenset([step.what]), single=True, only=is_due)
+
+    def _publish_into(self, hold: ArmedHold) -> ArmedHold:
+        play, survey = self._play, self._teller.learnt.survey
+        play.move_sequences()
+        play.store.watch(survey.turns[self._trial.position])
+        self._holds.arm(hold)
+        self._replay.publish(self._trial.position)
+        play.until(lambda: hold.arrivals or play.drained(), self._waiter.pace.quiet_period)
+        if not self._waiter.within(2 * survey.quiet, lambda: hold.arrivals):
+            play.calm()
+        if not hold.arrivals:
+            raise NotReachedError
+        return hold
+
+    def _outwait_ack(self) -> None:
+        """Gives an ack that does not wait for what is held the time to land."""
+        entry = self._play.index.entries.get(self._line.id)
+        self._waiter.within(
+            self._waiter.pace.hold, lambda: entry and entry.confirmed and self._step.kind != "publish"
+        )
+
+    def _let_partner_begin(self, seconds: float) -> None:
+        play, partner = self._play, self._trial.partner
+        assert partner is not None
+        line = self._teller.lines[partner]
+        play.store.watching = False
+        self._replay.publish(partner, in_any_order=not bound(self._line, line, self._claims))
+        if self._waiter.within(seconds, lambda: play.delivered(line)):
+            entry = play.index.entries.get(line.id)
+            play.calm()
+            self._waiter.within(self._waiter.pace.hold, lambda: entry and entry.acked)
+            play.calm()
+
+    def _second_instance(self) -> None:
+        stage = self._play.stage
+        second = Consumer.added_to(stage)
+        second.start()
+        tap, instance = stage.fleet[1].tap, stage.fleet[1]
+        self._waiter.within(self._waiter.pace.timing.startup, lambda: tap.relays or instance.exits > 2)
+        stage.supervisor.require_wiring()
+
+    def _struck(self, *, failed: bool = False) -> None:
+        entry = self._play.index.entries.get(self._line.id)
+        steps = self._teller.learnt.survey.steps[self._trial.position]
+        self.facts |= {
+            "acked": bool(entry and entry.acked),
+            "made": sum(not each.output for each in self._play.store.writes),
+            "writes": sum(each.kind == "write" for each in steps),
+        }
+        self._replay.struck = True
+        if self._claims.delivery == "at-most-once":
+            self._replay.may_vanish = {self._trial.position, *filter(None, [self._trial.partner])}
+        elif failed and self._claims.on_error == "skip":
+            self._replay.may_vanish = {self._trial.position}
+
+    def _kill(self, hold: ArmedHold) -> None:
+        self._struck()
+        self._play.consumer.kill()
+        self._holds.decide(hold, Decision.PASS)
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._play.consumer.start()
+        self._waiter.within(self._waiter.pace.timing.startup, self._play.stage.fleet.subscribed)

@@ -1,0 +1,186 @@
+"""What a scenario about the story is written with. It plays; the check `same-outcome` judges what was recorded."""
+
+import shutil
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from conformance.config.redaction import redact
+from conformance.engine.record import Record
+from conformance.engine.supervision import StepMissedError
+from conformance.errors import ConsumerError
+from conformance.history import events as ev
+from conformance.history.coverage import Coverage
+from conformance.history.replays import Difference, StoryFault
+from conformance.scenario.run import NotPassedError
+from conformance.scenario.story.faults import NotReachedError, Strike
+from conformance.scenario.story.play import Play
+from conformance.scenario.story.replay import DiffersError, Patience, Replay, UnrehearsedError
+from conformance.scenario.story.teller import Teller
+from conformance.scenario.story.trials import Trial, bound
+from conformance.workload.story import Line
+
+# A play that did not come by its place has shown nothing, so it is aimed again.
+MOST_TRIES = 3
+MOST_DIFFERENCES, MOST_TRACED, MOST_LOGGED = 5, 16, 3
+
+
+class StoryRun:
+    def __init__(self, teller: Teller, record: Record, played: Callable[[], None]) -> None:
+        self._teller, self._record, self._played = teller, record, played
+        self._patience = Patience()
+        self._logged = 0
+        # The steps that the service has tried for as long as they failed.
+        self._endless: set[object] = set()
+
+    def try_each(self, fault: StoryFault) -> None:
+        """Plays the story once for each place of this kind of fault."""
+        recorder, story = self._record.recorder, self._teller.learnt.traits.story
+        assert story
+        try:
+            if not story.compared:
+                noise = f" All that it changes is noise: {', '.join(story.noise)}." * bool(story.noise)
+                raise ConsumerError(
+                    f"the story leaves nothing to compare, in any side service, stub or topic.{noise} "
+                    "See what `conformance wiring` says of each line"
+                )
+            for trial in (each for each in self._teller.trials if each.fault == fault):
+                if fault != "giving up" or self._likeness(trial) not in self._endless:
+                    recorder.record(self._try(trial))
+                self._played()
+        except ConsumerError as error:
+            recorder.record(ev.Missed(str(error)))
+        plays = recorder.index.of(ev.Replayed)
+        if fault.startswith("crash"):
+            recorder.record(Coverage(len(plays), sum(each.reached for each in plays)).event())
+        if not recorder.index.of(ev.Missed) and not any(each.reached or each.place for each in plays):
+            recorder.record(ev.Skipped(_NOT_POSSIBLE.get(fault, "no line of the story has such a step")))
+        recorder.record(ev.Audited())
+
+    def judge(self) -> None:
+        if (verdict := self._record.judge().verdict) not in ("pass", "skipped"):
+            raise NotPassedError(verdict)
+
+    def _try(self, trial: Trial) -> ev.Replayed:
+        teller, lines = self._teller, self._teller.lines
+        line, partner = lines[trial.position], None if trial.partner is None else lines[trial.partner]
+        if trial.partner is not None and partner:
+            before = tuple(range(trial.position))
+            teller.rehearse(in_order := (*before, trial.position, trial.partner))
+            if not teller.clean[in_order]:
+                return self._event(trial, reached=False, place="")
+            if not bound(line, partner, teller.subject.claims):
+                teller.rehearse((*before, trial.partner, trial.position))
+
+        def lane_of(each: Line) -> int:
+            with_partner = partner and (each is partner or (each.key is not None and each.key == partner.key))
+            return int(trial.fault == "overlap" and bool(with_partner))
+
+        tries = 0
+        while tries < MOST_TRIES:
+            script = partial(self._strike, trial, again=bool(tries))
+            try:
+                return teller.play(script, lane_of=lane_of, paced=trial.detail != "bound")
+            except UnrehearsedError as unknown:
+                teller.rehearse(unknown.order)
+            except NotReachedError:
+                tries += 1
+        return self._event(trial, reached=False)
+
+    def _strike(self, trial: Trial, play: Play, *, again: bool) -> ev.Replayed:
+        replay = Replay(play, self._teller, self._patience)
+        strike = Strike(replay, self._teller, trial, again=again)
+        try:
+            strike.run()
+        except StepMissedError:
+            reasons = [each.reason for each in (*play.index.of(ev.Doubt), *play.index.of(ev.Missed))]
+            raise ConsumerError(reasons[0]) from None
+        except DiffersError:
+            return self._differing(trial, replay, strike)
+        if strike.never_gave_up:
+            self._endless.add(self._likeness(trial))
+        return self._event(trial, **strike.facts, repeats=replay.compared.repeats)
+
+    def _differing(self, trial: Trial, replay: Replay, strike: Strike) -> ev.Replayed:
+        play, found = replay.play, replay.compared.differences
+        safe = partial(redact, secrets=play.stage.recorder.secrets)
+        kept = tuple(_redacted(each, safe) for each in found[:MOST_DIFFERENCES])
+        self._keep_logs(play)
+        if not replay.struck:
+            what = kept[0] if kept else "the service did not finish it"
+            raise ConsumerError(
+                f"the outcome after line {play.lines[-1].number} differs from that of the clean play, with no fault: "
+                f"{what}. If that may differ, name it in story.ignore"
+            )
+        trace = replay.trace(strike.began)
+        if len(trace) > MOST_TRACED:
+            trace = (*trace[: MOST_TRACED // 2], "...", *trace[-MOST_TRACED // 2 :])
+        return self._event(
+            trial,
+            **strike.facts | {"reached": True},
+            differences=kept,
+            differing=len(found),
+            stalled=replay.stalled,
+            retracted=any(each.retracted for each in play.index.stored()),
+            undone=replay.as_before(trial.position),
+            trace=tuple(map(safe, trace)),
+        )
+
+    def _event(self, trial: Trial, **facts: object) -> ev.Replayed:
+        lines, step = self._teller.lines, trial.step
+        partner = f"line {lines[trial.partner].number}" if trial.partner is not None else ""
+        line = lines[trial.position].number
+        what = _WORDS[trial.fault, trial.detail].format(step=step, line=f"line {line}", partner=partner)
+        # Whether the broker lets two instances meet is up to the service.
+        place = f"{step.kind} {step.what}".strip() if step and trial.fault not in _NOT_POSSIBLE else ""
+        event = ev.Replayed(
+            trial.fault, line, redact(what, self._record.recorder.secrets), place, detail=trial.detail
+        )
+        return replace(event, **facts)
+
+    def _likeness(self, trial: Trial) -> object:
+        return trial.step and (self._teller.lines[trial.position].source, trial.step.what)
+
+    def _keep_logs(self, play: Play) -> None:
+        self._logged += 1
+        if self._logged <= MOST_LOGGED:
+            number = len(self._record.case.index.of(ev.Replayed)) + 1
+            for instance in play.stage.fleet:
+                instance.close()
+            for log in play.stage.folder.glob("consumer-*.log"):
+                shutil.copyfile(log, self._record.folder / f"{log.stem}-play-{number}.log")
+
+
+def _redacted(difference: Difference, safe: Callable[[str], str]) -> Difference:
+    # With its name, a value shows whether it is a password.
+    changes = [
+        (safe(name), *(safe(f"{name}={value}").partition("=")[2] for value in values))
+        for name, *values in difference.changes
+    ]
+    return replace(difference, part=safe(difference.part), row=safe(difference.row), changes=tuple(changes))
+
+
+_WORDS = {
+    ("crash before", ""): "a kill just before {step}, in {line}",
+    ("crash after", ""): "a kill just after {step}, in {line}",
+    ("failure", ""): "one failure of {step}, in {line}",
+    ("failure", "answer"): "the loss of the answer to {step}, in {line}",
+    ("giving up", ""): "a lasting failure of {step}, in {line}",
+    ("repeat", ""): "a repeat of {line}, at once",
+    ("repeat", "late"): "a repeat of {line}, after the last line",
+    ("restart", ""): "a clean restart before {line}",
+    ("overtaking", ""): "a delay of {step} in {line}, while {partner} arrived",
+    ("overtaking", "kill"): "a kill during {step} in {line}, once {partner} had arrived",
+    ("overtaking", "fail"): "one failure of {step} in {line}, once {partner} had arrived",
+    ("overlap", ""): "a delay of {step} in {line}, while a second instance had {partner}",
+    (
+        "overlap",
+        "bound",
+    ): "a delay of {step} in {line}, while a second instance had {partner} of the same key",
+    ("takeover", ""): "a delay of {step} in {line}, until a second instance had been given that line too",
+}
+_NOT_POSSIBLE: dict[StoryFault, str] = {
+    "overlap": "the broker never gave two lines of the story to two instances at once",
+    "takeover": "the broker never gave a line that was in hand to a second instance",
+}

@@ -1,0 +1,69 @@
+"""A venue's story: its clean plays before the scenarios, and a count of the plays since."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from conformance.engine.stage import Stage
+from conformance.engine.subject import Subject
+from conformance.errors import ConsumerError
+from conformance.history.traits import Traits
+from conformance.scenario.story.teller import Learnt, Teller
+from conformance.system import reaper
+
+StageIn = Callable[[Subject, Traits, Path], AbstractContextManager[Stage]]
+_LEARNT, _PLAYS = "story.msgpack", "plays"
+# Seconds that the check of the wiring gives a relay.
+WIRING_WAIT = 1.5
+
+
+class Telling:
+    def __init__(self, subject: Subject, stage_in: StageIn, shared: Path) -> None:
+        """Through the folder `shared`, the workers of one machine get what the first process has learnt."""
+        self._stage_in, self._shared = stage_in, shared
+        file = shared / _LEARNT
+        learnt = msgspec.msgpack.decode(file.read_bytes(), type=Learnt) if file.exists() else None
+        self._teller = Teller(subject, self._stage, learnt)
+
+    def account(self) -> list[str]:
+        """Plays it once, and words what each line did. Raises `ConsumerError` if none changed anything."""
+        teller = self._teller
+        survey = teller.take_survey(WIRING_WAIT)
+        lines = [
+            f"line {line.number}: {'; '.join(map(str, steps)) or 'nothing'}"
+            for line, steps in zip(teller.lines, survey.steps, strict=True)
+        ]
+        if not any(each.parts for each in survey.outcomes):
+            raise ConsumerError(
+                "the service took each line of the story, but changed no side service and published nothing. "
+                "It has to use the addresses that it is given, such as {db_url}, and to accept these messages"
+            )
+        return [f"it connected, and subscribed ({teller.learnt.traits.mode})", *lines]
+
+    def teller(self) -> Teller:
+        if not self._teller.learnt.traits.story:
+            (draft := self._shared / f"{_LEARNT}.draft").write_bytes(
+                msgspec.msgpack.encode(self._teller.learn())
+            )
+            draft.replace(self._shared / _LEARNT)
+        return self._teller
+
+    def count_a_play(self) -> None:
+        with (self._shared / _PLAYS).open("ab") as plays:
+            plays.write(b".")
+
+    @contextmanager
+    def _stage(self, subject: Subject, traits: Traits) -> Iterator[Stage]:
+        # A play's own history has the ids of private messages, and there are hundreds.
+        folder = reaper.scratch("conformance-play-")
+        try:
+            with self._stage_in(subject, traits, folder.path) as stage:
+                yield stage
+        finally:
+            folder.remove()
+
+
+def plays_so_far(shared: Path) -> int:
+    return file.stat().st_size if (file := shared / _PLAYS).exists() else 0
