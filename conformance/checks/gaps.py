@@ -37,7 +37,8 @@ def gaps(case: Case) -> Iterator[str]:
         {each.place for each in plays if each.place} - {each.place for each in plays if each.reached}
     ):
         yield f"the fault never fired: no play came by the {place} that the clean play had"
-    if not (index.stored() or plays or (case.traits.story and (index.of(ev.Skipped) or index.of(ev.Missed)))):
+    said_why = bool(index.of(ev.Skipped)) or bool(index.of(ev.Missed))
+    if not index.stored() and not plays and not (case.traits.story and said_why):
         yield "nothing was published"
     if case.header.pursuit and (exposed := untested(case)):
         yield (

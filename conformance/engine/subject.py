@@ -73,7 +73,7 @@ class Subject:
             services=services_of(config, effects, folder),
             folder=folder,
             secrets=secrets_in(project),
-            story=config.story and Story.of(config.story, folder, config.sources, transport),
+            story=Story.of(config.story, folder, config.sources, transport) if config.story else None,
             only_story=bool(config.story) and "effect" not in config.model_fields_set,
         )
 

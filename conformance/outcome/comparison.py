@@ -101,7 +101,8 @@ class Comparison:
         return named_by(self.repeats, name)
 
     def _compared(self, surpluses: Mapping[str, Surplus]) -> Compared:
-        differences, repeats = [], 0
+        differences: list[Difference] = []
+        repeats = 0
         for name, (missing, extra, repeated, change) in surpluses.items():
             if (change.output and self.outputs_may_repeat) or self._keeps_all(name):
                 repeats += repeated.total() * change.output

@@ -25,7 +25,7 @@ class Stub(Service):
         self._taken_keys: set[tuple[str, str]] = set()
         # A client that speaks no HTTP has its own complaint to make.
         self._loop = Loop(lambda _: None)
-        self._server = Server(self._serve, lambda _: None)
+        self._server = self._loop.call(lambda: Server(self._serve, lambda _: None))
         self._port = Port(self._server)
         self._loop.run(self._port.listen())
         self.address = Address(LOOPBACK, self._port.number)

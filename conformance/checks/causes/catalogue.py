@@ -573,7 +573,7 @@ PUBLISHED_UNWRITTEN = Cause(
 )
 OUTPUT_REPEATED = NOT_IDEMPOTENT._replace(
     title="A publish or a request is repeated, although effectively-once is claimed",
-    fix="Publish in the transaction that acknowledges, or under an id or an Idempotency-Key that is the same each time.",
+    fix="Publish in the transaction that acknowledges, or under an id or Idempotency-Key that never changes.",
 )
 LATE_REPEAT = STALE_REPEAT._replace(
     title="A message that comes again after later ones changes state again",

@@ -84,7 +84,8 @@ class Observed(Store):
         return label
 
     async def writer(self, instance: int) -> Writer:
-        writer, variables = Writer(instance), {}
+        writer = Writer(instance)
+        variables: dict[str, str] = {}
         for name, service in self.services.items():
             port = Port(partial(self._protocol, name, writer))
             self._ports.append(port)

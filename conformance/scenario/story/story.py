@@ -94,8 +94,8 @@ class StoryRun:
         try:
             strike.run()
         except StepMissedError:
-            reasons = [each.reason for each in (*play.index.of(ev.Doubt), *play.index.of(ev.Missed))]
-            raise ConsumerError(reasons[0]) from None
+            # Only the supervisor ends a play so, and it says why.
+            raise ConsumerError(play.index.of(ev.Doubt)[0].reason) from None
         except DiffersError:
             return self._differing(trial, replay, strike)
         if strike.never_gave_up:

@@ -1,0 +1,93 @@
+"""A bank that leaves no record with a message's id gets its verdicts from a story alone."""
+
+import json
+import shutil
+
+import pytest
+
+from conformance.suites.profiles import OUTCOME
+from tests.support.commands import command
+from tests.support.harness import CONSUMERS
+from tests.support.recorded import cli, edit, result_of
+
+
+def play(folder, bug, *words):
+    shutil.copytree(CONSUMERS / "bank", folder, dirs_exist_ok=True)
+    consumer = f"--consumer=python bank.py {bug}"
+    return command(folder, "conformance", "run", "--transport=memory", consumer, *words)
+
+
+@pytest.mark.parametrize(
+    ("bug", "scenarios", "finding", "shown"),
+    [
+        (
+            "no-inbox",
+            "repeat or crash_after",
+            "not-idempotent",
+            "name ada: balance is 80, and 90 without the fault",
+        ),
+        (
+            "inbox-apart",
+            "crash_after or write_fails",
+            "split-write",
+            "name ada: balance is 100, and 90 without",
+        ),
+        ("ack-first", "crash_before or write_fails", "ack-before-effect", "db.accounts"),
+        ("swallows", "write_fails", "ack-after-failure", "db.accounts"),
+        ("dual-write", "crash_before", "dual-write", "{output}  never sent: body.amount 10"),
+        ("publish-first", "given_up", "published-unwritten", "sent, and not without the fault (3 times)"),
+        ("last-only", "repeat", "stale-repeat", "a repeat of line 1, after the last line"),
+        ("counts-in-memory", "restart", "state-in-memory", "name bo: balance is 75, and 74 without"),
+        ("unlocked", "overlap", "lost-update", "name cy: balance is 125, and 135 without"),
+        (
+            "check-then-write",
+            "takeover",
+            "not-idempotent",
+            "Two instances that have the same message both apply it",
+        ),
+    ],
+)
+def test_one_bug_is_one_finding_with_its_smallest_difference(tmp_path, bug, scenarios, finding, shown):
+    outcome = play(tmp_path, bug, "-k", scenarios)
+    assert (outcome.status, set(outcome.verdicts.values())) == (1, {"fail"}), outcome.output
+    assert [each["name"] for each in outcome.report["findings"]] == [finding], outcome.output
+    report = tmp_path / "conformance-report"
+    assert shown in " ".join(outcome.output.split("\n"))
+    assert shown in (report / "index.html").read_text()
+    [example] = [
+        each
+        for each in outcome.report["results"]
+        if each["scenario"] in outcome.report["findings"][0]["example"]
+    ]
+    status, said = cli("check", report / example["history"])
+    assert (status, finding in said, cli("gate", report)[0]) == (1, True, 1)
+
+
+def test_a_correct_service_earns_a_certificate_that_holds_no_row(tmp_path):
+    outcome = play(tmp_path, "", "-n3")
+    assert outcome.verdicts == {f"memory/{name}": "pass" for name in OUTCOME}, outcome.output
+    assert "has 16 places to crash at" in outcome.output
+    assert "reached 16 of 16 places" in outcome.output
+    assert "left out as noise: db.entries.id, db.entries.transfer" in outcome.output
+    report, certificate = tmp_path / "conformance-report", tmp_path / "certificate"
+    assert cli("certify", report, "--out", certificate)[0] == 0
+    status, said = cli("verify", certificate)
+    assert (status, "passed the outcome profile" in said) == (0, True), said
+    assert not [path for path in certificate.rglob("*.json*") if '"ada"' in path.read_text()]
+    assert cli("gate", report, "--profile=core")[0] == 3
+
+    history = report / "memory/outcome_repeat/history.jsonl"
+    lines = [json.loads(line) for line in history.read_text().splitlines()]
+    lines[1]["differences"] = [{"part": "db.accounts", "kind": "missing", "row": "name ada"}]
+    history.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    edit(report / "results.json", lambda run: result_of(run, "outcome_repeat").update(history_sha256=None))
+    assert (cli("check", history)[0], cli("gate", report)[0]) == (1, 1)
+
+
+@pytest.mark.parametrize("ignored", ['["*"]', '["db", "{output}.body.amount"]'])
+def test_an_outcome_that_is_empty_or_all_noise_is_no_pass(tmp_path, ignored):
+    outcome = play(tmp_path, "", "-k=restart", f"--conformance-set=story.ignore={ignored}")
+    assert (outcome.status, outcome.verdicts) == (1, {"memory/outcome_restart": "inconclusive"}), (
+        outcome.output
+    )
+    assert "the story leaves nothing to compare" in outcome.output
