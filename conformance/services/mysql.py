@@ -69,7 +69,7 @@ class ScenarioDatabase(Database):
             key = tuple(column for column, _, _, index, *_ in columns if index == "PRI")
             row = f"json_object({pairs})"
             # A sum of CRCs stays the same when two rows swap a value.
-            checksum = f"sum(cast(conv(left(md5({row}), 12), 16, 10) as unsigned))"
+            checksum = f"sum(cast(conv(left(sha2({row}, 224), 12), 16, 10) as unsigned))"
             tables[name] = Table(_quoted(name), row, checksum, key)
         return self._tables.parts(tables)
 
