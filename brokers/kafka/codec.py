@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from kio.index import KioIndexError, load_request_schema, load_response_schema
@@ -28,6 +28,7 @@ from conformance.brokers.kafka.transactions import Transactions
 from conformance.brokers.kafka.versions import groups_lacking, offered_in, release_offering
 from conformance.sdk import (
     Codec,
+    Event,
     FailsPublishesBriefly,
     Frame,
     Landmark,
@@ -132,8 +133,14 @@ class KafkaCodec(Codec, RefusesPublishes, MisroutesPublishes, FailsPublishesBrie
         if api == Api.API_VERSIONS:
             # It is sent before the client can know which versions are on offer.
             version = min(version, NEWEST_VERSION[api])
-        request_schema, reply_schema = _schemas(api, version)
         self._login.require_for(api)
+        if api == Api.CREATE_TOPICS and version < 2:
+            # Kafka 4 has dropped these, and hangs up. A client may well go on without.
+            self._awaited[correlation_id] = _Awaited(
+                api, None, partial(self._created_by_old_request, version)
+            )
+            return Frame(frame)
+        request_schema, reply_schema = _schemas(api, version)
         if api == Api.API_VERSIONS and not self._seen.library:
             self._seen.library = library_in(request_schema, frame)
         # One search can be a flood of requests.
@@ -159,6 +166,8 @@ class KafkaCodec(Codec, RefusesPublishes, MisroutesPublishes, FailsPublishesBrie
         api, schema, on_reply, refusal = self._awaited.pop(correlation_id)
         if api == Api.API_VERSIONS:
             return self._offer(schema, frame)
+        if schema is None and on_reply:
+            return Frame(frame, on_reply(frame))
         if on_reply is None and api not in NAMING_BROKERS:
             return Frame(frame)
         header, reply = decode(schema, frame)
@@ -171,6 +180,17 @@ class KafkaCodec(Codec, RefusesPublishes, MisroutesPublishes, FailsPublishesBrie
             )
         data = frame if rewritten is reply else encode(header, rewritten)
         return Frame(data, on_reply(reply) if on_reply else ())
+
+    def _created_by_old_request(self, version: int, reply: bytes) -> list[Event]:
+        """Each topic has a name and an error code, and in version 1 an error message."""
+        at = REPLY_START.size + 4
+        while at < len(reply):
+            end = at + 2 + int.from_bytes(reply[at : at + 2])
+            if not any(reply[end : end + 2]):
+                self._seen.made.add(reply[at + 2 : end].decode(errors="replace"))
+            at = end + 2
+            at += version and 2 + max(0, int.from_bytes(reply[at : at + 2], signed=True))
+        return []
 
     def _offer(self, schema: Any, frame: bytes) -> Frame:
         # A broker that lacks the version asked for answers in version 0.

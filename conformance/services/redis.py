@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from redis import Redis, RedisError, ResponseError
@@ -24,6 +25,9 @@ class ScenarioDatabase(Database):
         self._contents = Contents(self._raw)
         # A story plays on one server many times.
         self.rows("flushall")
+        self.rows("script flush")
+        with suppress(QueryError):  # Before version 7 there are no functions.
+            self.rows("function flush")
         for setup in setups:
             setup.require_text()
             for number, line in enumerate(setup.text.splitlines(), 1):

@@ -194,6 +194,8 @@ class Strike:
         if not self._waiter.within(2 * survey.quiet, lambda: hold.arrivals):
             play.calm()
         if not hold.arrivals:
+            # The write may have taken another form this time, which the next try knows too.
+            survey.turns[self._trial.position] |= play.stage.fleet.loop.call(play.store.turns.copy)
             raise NotReachedError
         return hold
 

@@ -145,7 +145,10 @@ class Replay:
     def trace(self, since: float) -> tuple[str, ...]:
         """What has happened since then, in words."""
         play, numbers = self.play, {line.id: line.number for line in self.lines}
-        told = [(each.t, each.instance, f"wrote {each.label}") for each in play.store.writes]
+        told = [
+            (each.t, each.instance, f"{'sent' if each.output else 'wrote'} {each.label}")
+            for each in play.store.writes
+        ]
         for event in play.index.events:
             line = (
                 f"line {numbers[event.id]} "

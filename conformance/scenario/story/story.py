@@ -55,7 +55,9 @@ class StoryRun:
         if fault.startswith("crash"):
             recorder.record(Coverage(len(plays), sum(each.reached for each in plays)).event())
         if not recorder.index.of(ev.Missed) and not any(each.reached or each.place for each in plays):
-            recorder.record(ev.Skipped(_NOT_POSSIBLE.get(fault, "no line of the story has such a step")))
+            recorder.record(
+                ev.Skipped(_NOT_POSSIBLE.get(fault, "no line of the story writes to a side service"))
+            )
         recorder.record(ev.Audited())
 
     def judge(self) -> None:
@@ -133,7 +135,9 @@ class StoryRun:
         line = lines[trial.position].number
         what = _WORDS[trial.fault, trial.detail].format(step=step, line=f"line {line}", partner=partner)
         # Whether the broker lets two instances meet is up to the service.
-        place = f"{step.kind} {step.what}".strip() if step and trial.fault not in _NOT_POSSIBLE else ""
+        place = (
+            f"{step.kind} {step.what}".strip() if step and trial.fault not in ("overlap", "takeover") else ""
+        )
         event = ev.Replayed(
             trial.fault, line, redact(what, self._record.recorder.secrets), place, detail=trial.detail
         )
@@ -181,6 +185,8 @@ _WORDS = {
     ("takeover", ""): "a delay of {step} in {line}, until a second instance had been given that line too",
 }
 _NOT_POSSIBLE: dict[StoryFault, str] = {
+    "restart": "the story has only one line",
+    "overtaking": "no line that writes is followed by another on the same source",
     "overlap": "the broker never gave two lines of the story to two instances at once",
     "takeover": "the broker never gave a line that was in hand to a second instance",
 }
