@@ -85,6 +85,13 @@ class History:
                 return self._heal()
             case ["nothing", "happens", "for", seconds, "s"]:
                 return [ev.Stalled("effect", float(seconds), self._pending())]
+            case ["story", "played", "with", "a", "kill"]:
+                return []
+            case ["the", "stock", "is", _, "as", "without"]:
+                return [ev.Replayed("crash_after", 1, "a kill")]
+            case ["the", "stock", "is", got, "and", clean, "without"]:
+                changed = ev.Difference("db.stock", "changed", "", (("quantity", got.strip(","), clean),))
+                return [ev.Replayed("crash_after", 1, "a kill", differences=(changed,), differing=1)]
             case ["your", "check", "passes"]:
                 return [ev.Evaluated("totals")]
             case ["your", "check", "raises:", *words]:

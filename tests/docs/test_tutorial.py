@@ -74,7 +74,7 @@ def test_the_tutorial_goes_as_the_page_says(tmp_path):
     for block in STEPS:
         reader.follow(block)
     assert (reader.folder / "conformance-report/index.html").is_file()
-    assert (reader.folder / "conformance-report/nats/crash_before_effect/consumer-0.log").is_file()
+    assert (reader.folder / "conformance-report/nats/outcome_crash_before").is_dir()
 
 
 def test_the_ci_job_has_only_commands_that_the_tutorial_runs():

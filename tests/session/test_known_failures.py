@@ -132,5 +132,5 @@ def test_a_wrong_entry_is_named(key, entry, said):
 
 
 def test_every_documented_property_can_be_named():
-    table = (ROOT / "docs/properties.md").read_text().split("\n## The twelve properties")[1].split("\n## ")[0]
+    table = (ROOT / "docs/properties.md").read_text().split("\n## The properties")[1].split("\n## ")[0]
     assert set(re.findall(r"^\| `([a-z-]+)` \|", table, re.MULTILINE)) == set(PROPERTIES)

@@ -21,6 +21,7 @@ TRANSPORT_OF = {
     "orders": "nats",
     "outbox": "nats",
     "spring": "kafka",
+    "stock": "kafka",
     "streams": "kafka",
 }
 BUILDS = {
