@@ -134,7 +134,7 @@ def _of_the_story(setting: Setting) -> dict[str, list[str]]:
         return {}
     config = (setting.config or {}).get("story") or {}
     return {
-        f"compared after each of the story's {counted(story.lines, 'line')}:": list(story.compared),
+        "compared after each line of the story:": list(story.compared),
         "left out as noise:": list(story.noise),
         "left out by story.ignore:": config.get("ignore", []),
     }

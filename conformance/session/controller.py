@@ -117,7 +117,7 @@ class Controller:
             if story := venue.traits.story:
                 lines.append(
                     f"conformance: on {name}, the story of {counted(story.lines, 'line')} has "
-                    f"{counted(story.places, 'place')} to crash at, and is played {story.plays} times in all"
+                    f"{counted(story.places, 'place')} to crash at, and the whole profile plays it {story.plays} times"
                 )
         # A scenario's own output is captured, so the pause would go unexplained.
         if any(venue.ready and venue.must_build_toxiproxy() for venue in self._venues.values()):

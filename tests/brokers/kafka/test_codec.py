@@ -348,3 +348,14 @@ def test_a_node_that_lists_no_broker_is_still_named():
     data = connection.frames(api, version, asked, {**answer, "brokers": []})[-1].data
     [node] = decode(load_response_schema(api, version), data)[1].brokers
     assert (node.node_id, node.host, node.port) == (1, *TAP)
+
+
+@pytest.mark.parametrize(("version", "no_message"), [(0, b""), (1, b"\xff\xff")])
+def test_a_topic_made_by_a_request_that_kafka_4_has_dropped_is_noticed(version, no_message):
+    connection, number = Connection(), (7).to_bytes(4)
+    asked = framed(Api.CREATE_TOPICS.to_bytes(2) + version.to_bytes(2) + number + b"\xff\xff" + bytes(8))
+    topics = b"\0\3old\0\x24" + no_message + b"\0\3new\0\0" + no_message
+    answer = framed(number + (2).to_bytes(4) + topics)
+    assert [frame.data for frame in connection.codec.from_consumer(asked)] == [asked]
+    assert [frame.data for frame in connection.codec.from_broker(answer)] == [answer]
+    assert connection.seen.made == {"new"}
