@@ -10,9 +10,10 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +25,8 @@ import pytest
 from benchmarks.floor import covered, starts_and_leases
 from conformance.brokers.runtimes import choice
 from conformance.engine.waiting import POLL, Waiter
+from conformance.history import events as ev
+from conformance.history.index import Index
 from conformance.outcome.changes import Outcome, changes
 from conformance.outcome.comparison import Comparison, Noise
 from conformance.scenario.story.play import Play
@@ -35,6 +38,7 @@ from tests.support.harness import CONSUMERS
 Value = TypeVar("Value")
 MOST_OVER_FLOOR = 1.5
 SEEDED_ROWS, MOST_SECONDS, MOST_MEGABYTES = 100_000, 2, 300
+STEPS = (ev.Published, ev.Delivered, ev.Acked, ev.Republished, ev.Reached, ev.Fault)
 SEED = f"""
 create table stock (sku serial primary key, id uuid, name text, quantity integer, changed_at timestamptz);
 insert into stock select n, gen_random_uuid(), md5(n::text), n, now() from generate_series(1, {SEEDED_ROWS}) n
@@ -53,8 +57,15 @@ class Timed(NamedTuple):
     floor: float
 
 
+def own_work(index: Index) -> Iterator[tuple[float, float]]:
+    """From each delivery to its ack and on to its publish, unless the harness has stepped in."""
+    for step, then in pairwise(each for each in index.events if isinstance(each, STEPS)):
+        if isinstance(step, ev.Delivered | ev.Acked) and isinstance(then, ev.Acked | ev.Republished):
+            yield step.t, then.t
+
+
 def timed_story(lines: int) -> Timed:
-    """The floor is what the plays spend on the service's starts, the broker's leases, and waits that run their time."""
+    """The floor covers the service's starts and its own work, the broker's leases, and waits that run their time."""
     waits: list[tuple[float, float]] = []
     floors: list[float] = []
     within, play = Waiter.within, Teller.play
@@ -69,7 +80,7 @@ def timed_story(lines: int) -> Timed:
         def noted(each: Play) -> Value:
             waits.clear()
             value = script(each)
-            floors.append(covered([*waits, *starts_and_leases(each.stage.case)]))
+            floors.append(covered([*waits, *starts_and_leases(each.stage.case), *own_work(each.index)]))
             return value
 
         return play(teller, noted, **options)

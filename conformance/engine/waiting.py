@@ -144,14 +144,14 @@ class Waiter:
             self.stalled("subscription", began)
         return False
 
-    def calm(self) -> None:
+    def calm(self, between_looks: float = POLL) -> None:
         """Lets the consumer do all that it is ready to do, which on a busy machine can take a while."""
         deadline, calm_looks = self._now() + CALM_WITHIN, 0
         while calm_looks < 2 and self._now() < deadline:
             # The tap gets its turn too.
             self._fleet.loop.call(lambda: None)
             calm_looks = 0 if any(instance.wants_cpu() for instance in self._fleet) else calm_looks + 1
-            self.within(POLL)
+            self.within(between_looks)
 
     def _sit_out(self, began: float, condition: Condition, owed: set[str]) -> bool:
         """Watches a stall. True once the condition holds, or a message gets further."""

@@ -93,6 +93,7 @@ class Connection:
             if label:
                 await self._through(Point.COMMITTED, label)
             self._client.write(data)
+            store.recorder.changed.set()
             await self._client.drain()
         raise EOFError
 

@@ -17,8 +17,8 @@ from conformance.scenario.consumer import Consumer
 from conformance.services.numbering import Numbering
 from conformance.workload.story import Line, StoryWorkload
 
-# Seconds between two readings while something happens, and while nothing does.
-BUSY_POLL, IDLE_POLL = 0.02, 0.25
+# Seconds between two looks while something happens, and while nothing does.
+BUSY_POLL, IDLE_POLL = 0.01, 0.25
 # A consumer may still create a name itself that it has only just asked for.
 NAMES_MAY_TAKE = 2.0
 
@@ -93,7 +93,7 @@ class Play:
         """Lets the consumer do all that it is ready to do. While its store is at work, it needs no core."""
         for _ in range(5):
             requests = len(self.store.requested_at)
-            self.waiter.calm()
+            self.waiter.calm(BUSY_POLL)
             if requests == len(self.store.requested_at):
                 return
 
@@ -105,7 +105,7 @@ class Play:
             nonlocal looked, seen
             happened = len(self.index.events), len(self.store.requested_at)
             since, waited = self.now() - looked, self.now() - began
-            if since < (max(BUSY_POLL, waited / 20) if happened != seen or waited < IDLE_POLL else IDLE_POLL):
+            if since < (waited / 20 if happened != seen or waited < IDLE_POLL else IDLE_POLL):
                 return False
             looked, seen = self.now(), happened
             if doubts := self.index.of(ev.Doubt):
