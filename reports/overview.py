@@ -91,6 +91,7 @@ def _tested(run: Results, played: int) -> str:
 def _gaps(run: Results, counts: Counter[str], untested: dict[str, scope.Untested]) -> list[str]:
     left = untested.values()
     not_run = sum(len(each.not_run) for each in left)
+    usual = _some(setting.usual_profile for setting in run.transports.values())
     stand_ins = _some(run.stand_ins)
     claims = _some(claim for each in left for claim in each.claims)
     sources = _some(source for each in left for source in each.sources)
@@ -99,7 +100,7 @@ def _gaps(run: Results, counts: Counter[str], untested: dict[str, scope.Untested
         f"The real {stand_ins}: a stand-in took its place": stand_ins,
         f"{counted(counts['inconclusive'], 'scenario')} inconclusive": counts["inconclusive"],
         f"{counted(counts['skipped'], 'scenario')} skipped as not applying": counts["skipped"],
-        f"{counted(not_run, 'scenario')} of the profile not run": not_run,
+        f"{counted(not_run, 'scenario')} of the {usual} profile not run": not_run,
         **{f"The {half} half of the service": True for each in left for half in each.halves},
         f"Claims never tried: {claims}": claims,
         f"Its other sources: {sources}": sources,

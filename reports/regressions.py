@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from conformance.checks.results import Result, Results
+from conformance.checks.results import Result, Results, Setting
 from conformance.reports.gate import Objection
+from conformance.reports.text import counted
 from conformance.suites.catalogue import catalogue
 
 _WEAKEST_FIRST: dict[str, list[str | None]] = {
@@ -38,6 +39,7 @@ def regressions(run: Results, baseline: Results) -> Iterator[Objection]:
             claim = run.transports[name].claims.get(key, claimed)
             if _strength(key, claim) < _strength(key, claimed):
                 yield _regression(f"{name}: claims.{key} is {claim}, and was {claimed}")
+        yield from (_regression(f"{name}: {each}") for each in _story_weakened(run.transports[name], setting))
     results = {result.key: result for result in run.results}
     for earlier in baseline.results:
         result = results.get(earlier.key)
@@ -47,6 +49,20 @@ def regressions(run: Results, baseline: Results) -> Iterator[Objection]:
             yield _regression(f"{result.key} is now skipped: {result.why}")
         elif result and result.standing == "known" and (new := _newly_excused(result, earlier)):
             yield _regression(f"{result.key} {new}")
+
+
+def _story_weakened(now: Setting, before: Setting) -> Iterator[str]:
+    if not (earlier := before.traits.story):
+        return
+    if not (story := now.traits.story):
+        yield "there is no longer a story"
+        return
+    if story.lines < earlier.lines:
+        yield f"the story has {counted(story.lines, 'line')}, and had {earlier.lines}"
+    for key in ("ignore", "repeats"):
+        listed, once_listed = ({*(each.config or {})["story"][key]} for each in (now, before))
+        if added := sorted(listed - once_listed):
+            yield f"story.{key} now has {', '.join(added)}"
 
 
 def _newly_excused(result: Result, earlier: Result) -> str | None:

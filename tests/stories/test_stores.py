@@ -25,3 +25,10 @@ def test_each_store_has_its_places_and_its_ids_and_times_are_noise(tmp_path):
     assert outcome.verdicts == {"memory/outcome_crash_after": "pass", "memory/outcome_repeat": "pass"}
     assert "reached 5 of 5 places" in outcome.output
     assert outcome.report["transports"]["memory"]["traits"]["story"]["compared"] == list(PARTS)
+
+
+def test_a_story_and_an_effect_are_judged_in_one_run(tmp_path):
+    message = """--conformance-set=message.body='{"id": "{id}", "user": "ada"}'"""
+    effect = '--conformance-set=effect={kind = "mysql", service = "sql", query = "select event from visits"}'
+    outcome = play(tmp_path, "-k=outcome_repeat or baseline", message, effect)
+    assert outcome.verdicts == {"memory/baseline": "pass", "memory/outcome_repeat": "pass"}, outcome.output

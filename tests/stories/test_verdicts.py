@@ -76,6 +76,15 @@ def test_a_correct_service_earns_a_certificate_that_holds_no_row(tmp_path):
     assert not [path for path in certificate.rglob("*.json*") if '"ada"' in path.read_text()]
     assert cli("gate", report, "--profile=core")[0] == 3
 
+    later = shutil.copytree(report, tmp_path / "later")
+    edit(
+        later / "results.json",
+        lambda run: run["transports"]["memory"]["config"]["story"].update(ignore=["db"]),
+    )
+    status, said = cli("gate", later, "--baseline", report)
+    assert (status, "story.ignore now has db" in said) == (1, True), said
+    assert cli("gate", report, "--baseline", later)[0] == 0
+
     history = report / "memory/outcome_repeat/history.jsonl"
     lines = [json.loads(line) for line in history.read_text().splitlines()]
     lines[1]["differences"] = [{"part": "db.accounts", "kind": "missing", "row": "name ada"}]
