@@ -222,8 +222,12 @@ class Strike:
         stage = self._play.stage
         second = Consumer.added_to(stage)
         second.start()
-        tap, instance = stage.fleet[1].tap, stage.fleet[1]
-        self._waiter.within(self._waiter.pace.timing.startup, lambda: tap.relays or instance.exits > 2)
+
+        def connected() -> bool:
+            # The tap lists a relay a moment before it records this.
+            return any(each.instance for each in self._play.index.of(ev.Connected))
+
+        self._waiter.within(self._waiter.pace.timing.startup, lambda: connected() or stage.fleet[1].exits > 2)
         stage.supervisor.require_wiring()
 
     def _struck(self, *, failed: bool = False) -> None:
