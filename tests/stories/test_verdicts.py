@@ -38,6 +38,7 @@ def play(folder, bug, *words):
         ("publish-first", "given_up", "published-unwritten", "sent, and not without the fault (3 times)"),
         ("last-only", "repeat", "stale-repeat", "a repeat of line 1, after the last line"),
         ("counts-in-memory", "restart", "state-in-memory", "name bo: balance is 75, and 74 without"),
+        ("stale-check", "overlap", "lost-update", "id is t1, and t2 without"),
         ("unlocked", "overlap", "lost-update", "name cy: balance is 125, and 135 without"),
         (
             "check-then-write",

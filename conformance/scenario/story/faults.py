@@ -49,7 +49,7 @@ class Strike:
         }
         at, lines = self._trial.position, range(len(self._teller.lines))
         self._play.begin()
-        self._replay.tell(lines if self._trial.detail == "late" else lines[:at])
+        self._replay.tell(lines if self._trial.detail == "late" else lines[: self._trial.begins_at])
         self.began = self._play.now()
         strikes[self._trial.fault]()
         self._play.store.watching = False
@@ -240,7 +240,9 @@ class Strike:
         }
         self._replay.struck = True
         if self._claims.delivery == "at-most-once":
-            self._replay.may_vanish = {self._trial.position, *filter(None, [self._trial.partner])}
+            self._replay.may_vanish = {
+                at for at in (self._trial.position, self._trial.partner) if at is not None
+            }
         elif failed and self._claims.on_error == "skip":
             self._replay.may_vanish = {self._trial.position}
 

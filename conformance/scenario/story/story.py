@@ -68,7 +68,7 @@ class StoryRun:
         teller, lines = self._teller, self._teller.lines
         line, partner = lines[trial.position], None if trial.partner is None else lines[trial.partner]
         if trial.partner is not None and partner:
-            before = tuple(range(trial.position))
+            before = tuple(range(trial.begins_at))
             teller.rehearse(in_order := (*before, trial.position, trial.partner))
             if not teller.clean[in_order]:
                 return self._event(trial, reached=False, place="")
@@ -125,7 +125,7 @@ class StoryRun:
             differing=len(found),
             stalled=replay.stalled,
             retracted=any(each.retracted for each in play.index.stored()),
-            undone=replay.as_before(trial.position),
+            undone=replay.as_before(trial.begins_at),
             trace=tuple(map(safe, trace)),
         )
 

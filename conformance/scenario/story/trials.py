@@ -20,6 +20,11 @@ class Trial(NamedTuple):
     detail: str = ""
     partner: int | None = None
 
+    @property
+    def begins_at(self) -> int:
+        """The lines before this one are told with no fault."""
+        return self.position if self.partner is None else min(self.position, self.partner)
+
 
 def bound(one: Line, other: Line, claims: Claims) -> bool:
     """Do the two have to take effect in the story's order?"""
@@ -38,27 +43,34 @@ def trials(lines: Sequence[Line], survey: Survey, claims: Claims, lanes: int) ->
         if claims.delivery != "at-most-once":
             found += (Trial("repeat", at, None, detail) for detail in ("", "late")[: len(lines) - at])
         found += [Trial("restart", at)] * bool(at)
-        # What follows the ack is a relay's work, which no other message can overtake.
-        ack = next((n for n, step in enumerate(steps) if step.kind == "ack"), 0)
-        in_hand = [step for step in steps[:ack] if step.at_a_store] or writes[:1]
         if at + 1 < len(lines) and lines[at + 1].source == lines[at].source:
             found += (
-                Trial("overtaking", at, s, then, at + 1) for s in in_hand[:1] for then in ("", "kill", "fail")
+                Trial("overtaking", at, s, then, at + 1)
+                for s in _in_hand(steps)[:1]
+                for then in ("", "kill", "fail")
             )
         if claims.scale_out:
-            found += _on_two_instances(lines, at, in_hand, touched, claims, lanes, taken_over=bool(ack))
+            found += _on_two_instances(lines, at, survey.steps, touched, claims, lanes)
     return found
+
+
+def _before_the_ack(steps: list[Step]) -> list[Step]:
+    return steps[: next((n for n, step in enumerate(steps) if step.kind == "ack"), 0)]
+
+
+def _in_hand(steps: list[Step]) -> list[Step]:
+    """What follows the ack is a relay's work, which no other message can overtake."""
+    early = [step for step in _before_the_ack(steps) if step.at_a_store]
+    return early or [step for step in steps if step.at_a_store][:1]
 
 
 def _on_two_instances(
     lines: Sequence[Line],
     at: int,
-    steps: list[Step],
+    steps: list[list[Step]],
     touched: list[set[object]],
     claims: Claims,
     lanes: int,
-    *,
-    taken_over: bool,
 ) -> Iterator[Trial]:
     """A line's partner is the next one, and the next that changes a row of its own and may be moved up to it."""
     line = lines[at]
@@ -74,9 +86,14 @@ def _on_two_instances(
     ]
     for partner in sorted({*(n for n in apart if n == at + 1), *[n for n in apart if n in rivals][:1]}):
         detail = "bound" * bound(line, lines[partner], claims)
-        yield from (Trial("overlap", at, step, detail, partner) for step in steps)
-    if taken_over and claims.delivery != "at-most-once":
-        yield from (Trial("takeover", at, step, "", next(iter(rivals), None)) for step in steps)
+        yield from (Trial("overlap", at, step, detail, partner) for step in _in_hand(steps[at]))
+        if partner in rivals and not detail:
+            # The older line may win the row last, which shows a check that was made before the lock.
+            writes = (step for step in _in_hand(steps[partner]) if step.kind == "write")
+            yield from (Trial("overlap", partner, step, "", at) for step in writes)
+    if _before_the_ack(steps[at]) and claims.delivery != "at-most-once":
+        rival = next(iter(rivals), None)
+        yield from (Trial("takeover", at, step, "", rival) for step in _in_hand(steps[at]))
 
 
 def _same_key(one: Line, other: Line) -> bool:

@@ -31,6 +31,8 @@ def is_new(db, event):
         return True
     if BUG == "last-only":
         return db.execute("update latest set id = %(id)s where id <> %(id)s", event).rowcount
+    if BUG == "stale-check" and db.execute("select from latest where id < %(id)s", event).rowcount:
+        db.execute("update latest set id = %(id)s", event)
     if BUG == "check-then-write":
         seen = db.execute("select from loose_inbox where id = %(id)s", event).rowcount
         return not seen and db.execute("insert into loose_inbox values (%(id)s)", event)
