@@ -104,7 +104,7 @@ class Strike:
         self._play.until(self._play.drained, self._waiter.pace.quiet_period)
         self._play.consumer.terminate()
         self._replay.struck = True
-        self._start_again()
+        self._play.start_again()
         self._replay.expect()
         self._replay.publish(self._trial.position)
 
@@ -220,8 +220,8 @@ class Strike:
 
     def _second_instance(self) -> None:
         stage = self._play.stage
-        second = Consumer.added_to(stage)
-        second.start()
+        self._play.second = Consumer.added_to(stage)
+        self._play.second.start()
 
         def connected() -> bool:
             # The tap lists a relay a moment before it records this.
@@ -250,8 +250,4 @@ class Strike:
         self._struck()
         self._play.consumer.kill()
         self._holds.decide(hold, Decision.PASS)
-        self._start_again()
-
-    def _start_again(self) -> None:
-        self._play.consumer.start()
-        self._waiter.within(self._waiter.pace.timing.startup, self._play.stage.fleet.subscribed)
+        self._play.start_again()

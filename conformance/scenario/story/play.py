@@ -42,6 +42,7 @@ class Play:
         self.stage, self.store, self.waiter = stage, stage.store, stage.waiter
         self.index, self.now = stage.case.index, stage.recorder.now
         self.consumer = Consumer.added_to(stage)
+        self.second: Consumer | None = None
         self.diagnosis = Diagnosis(stage, stage.fleet[0])
         self.lines: list[Line] = []
         self._workload = stage.feed.workload
@@ -88,6 +89,18 @@ class Play:
 
     def drained(self) -> bool:
         return self.delivered(self.lines[-1]) and self.stage.source.drained()
+
+    def all_confirmed(self) -> bool:
+        """Has the broker confirmed an ack of each copy, even one that was taken back later?"""
+        return all(
+            len({each.ref for each in entry.of(ev.Confirmed)}) >= entry.publishes
+            for line in self.lines
+            if (entry := self.index.entries.get(line.id))
+        )
+
+    def start_again(self) -> None:
+        self.consumer.start()
+        self.waiter.within(self.waiter.pace.timing.startup, self.stage.fleet.subscribed)
 
     def calm(self) -> None:
         """Lets the consumer do all that it is ready to do. While its store is at work, it needs no core."""

@@ -84,6 +84,12 @@ class Replay:
         if play.until(there, 1 + 2 * self._teller.learnt.survey.quiet + pace.hold):
             return
         play.calm()
+        if self.struck and self.agrees() and play.all_confirmed() and not play.drained():
+            # Its position has gone back over finished lines. Whether that does harm shows at its next start.
+            for consumer in filter(None, (play.second, play.consumer)):
+                consumer.kill()
+            play.second = None
+            play.start_again()
         if self._likeness(done) not in self._patience.seen:
             if play.until(there, pace.quiet_period):
                 return
