@@ -71,7 +71,13 @@ def test_a_row_is_compared_by_the_row_that_it_refers_to():
 
 
 @pytest.mark.parametrize(
-    "value", [str(uuid.uuid4()), str(date.today() + timedelta(40)), "2001-02-03 04:05:06", 735_000]
+    "value",
+    [
+        "364c01bd-2f76-452b-8a77-8500e450a1cd",
+        str(date.today() + timedelta(40)),
+        "2001-02-03 04:05:06",
+        735_000,
+    ],
 )
 def test_what_the_story_itself_holds_is_data(value):
     other = {int: 736_000, str: str(value)[:-1] + "21"[str(value).endswith("2")]}[type(value)]
