@@ -25,7 +25,10 @@ DATABASE = "consumer.env.DB_URL={database_url}"
 @pytest.fixture
 def diagnose(brokers, tmp_path, monkeypatch):
     # It spares each case the wait of timing.startup.
-    monkeypatch.setattr(Diagnosis, "hopeless", lambda _: (tmp_path / "done").exists())
+    done, start = tmp_path / "done", Diagnosis.start
+    monkeypatch.setattr(Diagnosis, "hopeless", lambda _: done.exists())
+    # Calibration begins again once it has created a queue that was missing.
+    monkeypatch.setattr(Diagnosis, "start", lambda self: done.unlink(missing_ok=True) or start(self))
     (tmp_path / "tables.sql").write_text("create table orders (id text); create table invoices (id text);")
 
     def diagnose(handler, *settings):
